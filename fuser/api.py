@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from fuser.errors import ArgumentError
+from fuser.ir.collector import full_collections_deferred
 from fuser.ir.fusion import Fusion
-from fuser.lowering.collector import full_collections_deferred
 from fuser.lowering.hardware import describe
 from fuser.lowering.program import Program
 

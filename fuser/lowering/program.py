@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from fuser.errors import ScheduleError
+from fuser.ir.collector import full_collections_deferred
 from fuser.ir.conditions import Compare
 from fuser.ir.domain import MemoryType, ParallelType
 from fuser.ir.fusion import Fusion
@@ -19,7 +20,6 @@ from fuser.ir.kernel.nodes import Kernel
 from fuser.ir.values import TensorView, tensors_in
 from fuser.lowering import arguments
 from fuser.lowering.ascend.types import fit_to_ascend
-from fuser.lowering.collector import full_collections_deferred
 from fuser.lowering.context import Context
 from fuser.lowering.fingerprint import fingerprint
 from fuser.lowering.gpu_lower import AfterPass, run_passes

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from fuser.errors import FuserError
+from fuser.ir.collector import full_collections_deferred
 from fuser.ir.frontend.definition import Definition
 from fuser.ir.fusion import Fusion
 from fuser.ir.text import syntax
@@ -24,6 +25,7 @@ _ATTRIBUTES = {
 }
 
 
+@full_collections_deferred()
 def parse(text: str, file_name: str = "<string>") -> Fusion:
     """`file_name` appears in error messages."""
     source = Source(text, file_name)

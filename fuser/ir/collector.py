@@ -1,4 +1,4 @@
-"""Puts off Python's full garbage collections while a program is lowered.
+"""Puts off Python's full garbage collections while a fusion is parsed or lowered.
 
 Each walks the whole heap and finds next to nothing, since the IR stays alive. On a graph of 10,000
 ops they took over a quarter of the time. Young objects are still collected.

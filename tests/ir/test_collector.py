@@ -4,7 +4,7 @@ import threading
 import pytest
 
 import fuser
-from fuser.lowering.collector import full_collections_deferred
+from fuser.ir.collector import full_collections_deferred
 from fuser.lowering.hardware import describe
 from fuser.lowering.program import Program
 
@@ -32,6 +32,14 @@ def test_passes_run_without_full_collections_and_the_setting_comes_back(threshol
     Program(fuser.parse(DOUBLE), describe("cuda", None), after_pass=after_pass).plan(0, 0)
     assert [each[:2] for each in seen] == [thresholds[:2]]
     assert thresholds not in seen
+    assert gc.get_threshold() == thresholds
+
+
+def test_a_file_is_read_without_full_collections(thresholds, monkeypatch):
+    seen = []
+    monkeypatch.setattr(fuser.Fusion, "define", lambda *_: seen.append(gc.get_threshold()))
+    fuser.parse(DOUBLE)
+    assert seen and thresholds not in seen
     assert gc.get_threshold() == thresholds
 
 
