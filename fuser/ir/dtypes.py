@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -46,17 +47,17 @@ class DataType(enum.Enum, metaclass=_Types):
     def __str__(self) -> str:
         return self.value
 
-    @property
+    @functools.cached_property
     def size(self) -> int:
         """Bytes an element."""
         return _LAYOUTS[self.value][0]
 
-    @property
+    @functools.cached_property
     def numpy_name(self) -> str:
         """The type's name in NumPy, ml_dtypes and PyTorch alike."""
         return _LAYOUTS[self.value][1]
 
-    @property
+    @functools.cached_property
     def numpy(self) -> np.dtype[Any]:
         if self.is_storage_float and self is not DataType.Half:
             import ml_dtypes
@@ -65,30 +66,30 @@ class DataType(enum.Enum, metaclass=_Types):
             return np.dtype(scalar_type)
         return np.dtype(self.numpy_name)
 
-    @property
+    @functools.cached_property
     def is_float(self) -> bool:
         return self.value[0] == "f" or self is DataType.BFloat16
 
-    @property
+    @functools.cached_property
     def is_integer(self) -> bool:
         return self.value[0] in "iu"
 
-    @property
+    @functools.cached_property
     def is_storage_float(self) -> bool:
         """Narrow floats are only stored; arithmetic on them gives f32."""
         return self.is_float and self.size < 4
 
-    @property
+    @functools.cached_property
     def arithmetic(self) -> DataType:
         return DataType.Float if self.is_storage_float else self
 
-    @property
+    @functools.cached_property
     def lowest(self) -> Number:
         if self.is_integer:
             return int(np.iinfo(self.numpy).min)
         return -np.inf if self.is_float else False
 
-    @property
+    @functools.cached_property
     def highest(self) -> Number:
         if self.is_integer:
             return int(np.iinfo(self.numpy).max)
@@ -121,6 +122,8 @@ def kind_rank(dtype: DataType) -> int:
 def promote(dtypes: Iterable[DataType]) -> DataType:
     """The narrowest type that holds all of `dtypes`, by PyTorch's rules."""
     given = set(dtypes)
+    if len(given) == 1:
+        return given.pop()
     top_kind = max(map(kind_rank, given))
     size = max(dtype.size for dtype in given if kind_rank(dtype) == top_kind)
     widest = {dtype for dtype in given if kind_rank(dtype) == top_kind and dtype.size == size}

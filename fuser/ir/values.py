@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -105,6 +106,7 @@ class Layout:
     order: tuple[int, ...]
 
     @staticmethod
+    @functools.cache
     def dense(rank: int) -> Layout:
         return Layout((True,) * rank, tuple(range(rank)))
 
@@ -113,7 +115,7 @@ class TensorView(Value):
     def __init__(self, fusion: Fusion, dtype: DataType, domain: TensorDomain) -> None:
         super().__init__(fusion, dtype)
         self.domain = domain
-        self._extents = tuple(axis.extent for axis in domain.axes)
+        self._extents = tuple([axis.extent for axis in domain.axes])
         self.layout = Layout.dense(len(self._extents))
         self.is_cpu = False  # a rank-0 input that stays on the host and is passed by value
         self.overwrites: int | None = None  # of an in-place output: the number of its input

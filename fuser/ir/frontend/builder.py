@@ -197,4 +197,6 @@ class Builder:
 
 def widest(extents: Sequence[Index]) -> Index:
     """The extent of an axis where these meet: not 1 if there is another, and a constant if any."""
+    if len(set(extents)) == 1:
+        return extents[0]
     return min(extents, key=lambda extent: (extent is ONE, bool(extent.symbols)))

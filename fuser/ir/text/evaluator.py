@@ -52,7 +52,10 @@ class Evaluator:
         try:
             yield
         except FuserError as error:
-            raise self._source.error(node.offset, str(error), type(error)) from None
+            raise self._located(node, error) from None
+
+    def _located(self, node: Node, error: FuserError) -> FuserError:
+        return self._source.error(node.offset, str(error), type(error))
 
     def run(self, statement: Node) -> None:
         if statement.kind != "assignment":
@@ -89,8 +92,10 @@ class Evaluator:
                 pending += [(child, False) for child in reversed(node.children)]
                 continue
             first = len(values) - len(node.children)
-            with self.at(node):
+            try:  # `at` would cost more than most nodes do
                 values[first:] = [getattr(self, f"_{node.kind}")(node, values[first:])]
+            except FuserError as error:
+                raise self._located(node, error) from None
         return values[0]
 
     def _takes_a_name(self, value: Value) -> bool:
@@ -179,13 +184,20 @@ def _all(kind: Any, values: Sequence[object]) -> bool:
     return all(isinstance(value, kind) for value in values)
 
 
+def _keywords(name: str, arguments: Sequence[object], positional: int) -> dict[str, object]:
+    if positional == len(arguments):
+        return {}
+    keywords = dict(argument for argument in arguments if isinstance(argument, _Keyword))
+    if positional + len(keywords) < len(arguments):
+        raise DefinitionError(f"{name}: a keyword is given twice; give each once")
+    if not _all(_Keyword, arguments[positional:]):
+        raise DefinitionError(f"{name}: an argument follows a keyword; put the keywords last")
+    return keywords
+
+
 def invoke(name: str, function: Callable[..., Any], arguments: Sequence[object]) -> Any:
     positional = [argument for argument in arguments if not isinstance(argument, _Keyword)]
-    keywords = dict(argument for argument in arguments if isinstance(argument, _Keyword))
-    if len(positional) + len(keywords) < len(arguments):
-        raise DefinitionError(f"{name}: a keyword is given twice; give each once")
-    if not _all(_Keyword, arguments[len(positional) :]):
-        raise DefinitionError(f"{name}: an argument follows a keyword; put the keywords last")
+    keywords = _keywords(name, arguments, len(positional))
     try:
         return function(*positional, **keywords)
     except TypeError as error:

@@ -92,15 +92,19 @@ class _TreeBuilder:
             raise AttributeError(rule)
         return functools.partial(self._node, rule)
 
+    def name(self, parts: Sequence[Any]) -> Node:
+        """Most nodes are names, so they take the short way."""
+        return Node("name", unicodedata.normalize("NFC", parts[0].value), parts[0].start_pos)
+
     def _node(self, rule: str, parts: Sequence[Any]) -> Node:
         nodes = [part for part in parts if isinstance(part, Node)]
         if rule in ("start", "parameter", "attribute", "call", "keyword", "method", "member"):
             name = nodes.pop(rule in ("method", "member"))
             return Node(rule, name.text, name.offset, tuple(nodes))
-        token: Any = next((part for part in parts if isinstance(part, str)), None)
-        if token is not None:
-            text = unicodedata.normalize("NFC", token.value)
-            return Node(rule, text, token.start_pos, tuple(nodes))
+        for part in parts:
+            if part is not None and not isinstance(part, Node):  # the rule's first token
+                text = unicodedata.normalize("NFC", part.value)
+                return Node(rule, text, part.start_pos, tuple(nodes))
         return Node(rule, "", nodes[0].offset if nodes else 0, tuple(nodes))
 
 
@@ -118,7 +122,7 @@ class _Tokens:
             if token.type == _NEWLINE:
                 in_brackets = self._open and self._open[-1] != "{"
                 in_mapping = len(self._open) > 1 and self._open[-2] != "{"
-                if not (in_brackets or in_mapping or self._last is None or self._last == "{"):
+                if not (in_brackets or in_mapping or self._last is None or self._last.value == "{"):
                     line_break = line_break or token
                 continue
             if line_break is not None and token.value not in ("{", "}"):
