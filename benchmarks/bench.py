@@ -55,6 +55,10 @@ MEASURES = {
     "growth": Measure(
         lambda _: compile_time.growth(), "Define and lower a chain, a stack of norms and a fan-in"
     ),
+    "limits": Measure(
+        lambda _: compile_time.limits(),
+        "`fuser.parse` on generated files of about 100,000 expressions",
+    ),
     "dispatch": Measure(
         lambda _: calls.dispatch(),
         "add_rms_norm on 16 elements, with allocation; with no GPU, no launch",

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import scaling
+from benchmarks import long_files, scaling
 from benchmarks.children import in_child, processor_seconds
 from benchmarks.figures import Figure, Findings, is_installed, worst
 from benchmarks.kernels import H100, arguments_for, resolve
@@ -119,3 +119,15 @@ def growth() -> Findings:
         ):
             figures.setdefault(figure.measure, {})[graph] = figure
     return Findings([worst(each) for each in figures.values()])
+
+
+def limits() -> Findings:
+    seconds = {name: in_child(long_files.seconds_to_read, name) for name in long_files.FILES}
+    early = Figure("Refusing a file past a limit", 0, "s", most=long_files.MOST_SECONDS)
+    return Findings(
+        [
+            worst({name: early._replace(ours=seconds[name]) for name in long_files.REFUSED_EARLY}),
+            Figure("Refusing one that conversions take past it", seconds["conversions"], "s"),
+            Figure("Opening one at the limit", seconds["legal"], "s"),
+        ]
+    )

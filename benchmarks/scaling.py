@@ -1,5 +1,6 @@
 """How the time and memory of lowering grow with the graph: python -m benchmarks.scaling
 
+Then how long it takes to refuse a file past a limit, and to open one at the limit.
 Each measurement has a process of its own, so that none inherits another's caches or peak memory.
 """
 
@@ -17,6 +18,7 @@ import click
 import numpy as np
 
 import fuser
+from benchmarks import long_files
 from fuser import DataType, FusionDefinition, TensorView
 
 _MOST_GROWTH = 12
@@ -114,6 +116,11 @@ def main(operations: int, target: str, all_variants: bool) -> None:
                 f"| {large.peak_bytes / 1e6:.0f} MB | {small.segments}, {large.segments} |",
                 flush=True,
             )
+        print("\n| File | Time | Outcome |\n|---|---|---|")
+        for name, file in long_files.FILES.items():
+            seconds = pool.apply(long_files.seconds_to_read, (name,))
+            is_met &= seconds <= long_files.MOST_SECONDS or name not in long_files.REFUSED_EARLY
+            print(f"| {name} | {seconds:.2f} s | {file.refusal or 'opens'} |", flush=True)
     sys.exit(0 if is_met else 1)
 
 

@@ -16,7 +16,7 @@ class Source:
     def __init__(self, text: str, file_name: str) -> None:
         if not isinstance(text, str):
             raise DefinitionError(f"parse: got a {type(text).__name__}; give the file's text")
-        if len(text.encode(errors="replace")) > MAX_SOURCE_BYTES:
+        if len(text[: MAX_SOURCE_BYTES + 1].encode(errors="replace")) > MAX_SOURCE_BYTES:
             raise DefinitionError(
                 f"{file_name}: a source file holds at most {MAX_SOURCE_BYTES >> 20} MB; "
                 "split the fusion in several"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -11,7 +10,7 @@ from importlib import resources
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fuser.errors import FuserError
-from fuser.ir.fusion import MAX_EXPRESSIONS
+from fuser.ir.text.limits import MAX_NESTING, check_early, too_deep
 from fuser.ir.text.source import Source
 from fuser.ir.text.vocabulary import BINARY_OPERATORS
 
@@ -19,12 +18,9 @@ if TYPE_CHECKING:
     from lark import Lark, Token
 
 VERSION = 1
-MAX_NESTING = 200
-_MAX_OPERATIONS = 2 * MAX_EXPRESSIONS  # those on plain numbers make no expression
 _REMEDIES = {'"': "close the quote", "'": "close the quote", "@": "write matmul(a, b)"}
 
 _VERSION_MARKER = re.compile(r"(?:\s+|#[^\n]*)*+version[^\S\n]+([^\s#;]+)")
-_COMMENT_OR_OPERATION = re.compile(r"#[^\n]*|([*/%&|^~<>]+|[-+](?![0-9.])|(?<=\w)\()")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _NEWLINE = "_NEWLINE"
 
@@ -49,7 +45,7 @@ def read(source: Source) -> Node:
             f"this file is of format version {marker[1]}, and this fuser reads version {VERSION}; "
             "upgrade fuserc",
         )
-    _check_length(source)
+    check_early(source)
     parser = _parser().parse_interactive()
     tokens = _Tokens(source)
     try:
@@ -64,16 +60,6 @@ def read(source: Source) -> Node:
     except UnexpectedToken as error:
         raise tokens.refusal(error.token, parser.accepts()) from None  # type: ignore[no-untyped-call]
     return fusion
-
-
-def _check_length(source: Source) -> None:
-    """Refuses at once a text far past the limit, which would take long to parse."""
-    operations = (found for found in _COMMENT_OR_OPERATION.finditer(source.text) if found[1])
-    if excess := next(itertools.islice(operations, _MAX_OPERATIONS, None), None):
-        raise source.error(
-            excess.start(),
-            f"a fusion holds at most {MAX_EXPRESSIONS:,} expressions; split it in several",
-        )
 
 
 @functools.cache
@@ -139,9 +125,7 @@ class _Tokens:
     def _check(self, token: Token) -> None:
         offset = token.start_pos or 0
         if token.value in _CLOSERS and len(self._open) > MAX_NESTING:
-            raise self._source.error(
-                offset, f"brackets nest at most {MAX_NESTING} deep; give an inner part a name"
-            )
+            raise too_deep(self._source, offset)
         if token.type == "NAME" and not token.isidentifier():
             at = next(at for at, c in enumerate(token) if not ("_" * bool(at) + c).isidentifier())
             raise self._source.error(

@@ -198,20 +198,6 @@ def test_an_error_keeps_its_class(text, kind, message):
         parse(text)
 
 
-def test_nesting_is_limited_but_length_is_not():
-    assert len(parse(with_body(f"return {'exp(' * 200}x{')' * 200}")).expressions()) == 200
-    with pytest.raises(DefinitionError, match="nest at most 200 deep"):
-        parse(with_body(f"return {'exp(' * 201}x{')' * 201}"))
-    assert len(parse(with_body(f"return {'-' * 1500}x{' + x' * 1500}")).expressions()) == 3000
-
-
-def test_a_file_past_the_size_limit_is_refused():
-    with pytest.raises(DefinitionError, match="at most 16 MB"):
-        parse("#" * (16 << 20) + RMS_NORM)
-    with pytest.raises(DefinitionError, match="at most 100,000 expressions"):
-        parse(with_body(*["x = x + x"] * 1_000_000, "return x"))
-
-
 def test_the_manual_lists_every_op_and_its_examples_parse():
     manual = (ROOT / "docs/language.md").read_text("utf-8")
     words = set(manual.replace("(", " ").replace("`", " ").split())
