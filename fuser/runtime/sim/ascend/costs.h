@@ -1,4 +1,5 @@
-// The cycle model. These are round estimates that no device has calibrated.
+// The cycle model, which no device has calibrated. The rates of the vector unit are the vendor's
+// theoretical ones for Atlas A2, or slower; all else is a round estimate.
 #pragma once
 
 #include <cstdint>
@@ -12,8 +13,8 @@ constexpr int64_t kBarrierCycles = 8;
 
 constexpr int64_t kVectorStartCycles = 12;
 // For each 256-byte repeat. Other instructions take 1.
-constexpr int64_t kSlowRepeatCycles = 2;    // Div, Exp, Ln, Sqrt, Rsqrt, Reciprocal
-constexpr int64_t kReduceRepeatCycles = 4;  // WholeReduce
+constexpr int64_t kSlowRepeatCycles = 2;    // Div, Exp, Ln, Sqrt, Rsqrt, Reciprocal, three sources
+constexpr int64_t kReduceRepeatCycles = 7;  // WholeReduce
 constexpr int64_t kGatherRepeatCycles = 8;
 constexpr int64_t kMathInstructions = 20;   // what a high-level function counts as
 
