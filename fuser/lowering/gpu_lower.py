@@ -13,6 +13,8 @@ from fuser.ir.kernel.verify import verify
 from fuser.ir.values import Scalar, Value
 from fuser.lowering.arguments import working_copy
 from fuser.lowering.ascend.legalise import legalise
+from fuser.lowering.ascend.overwrite_rows import overwrite_rows
+from fuser.lowering.ascend.pairs import swap_totals
 from fuser.lowering.ascend.place_tiles import place_tiles
 from fuser.lowering.ascend.share_tiles import share_tiles
 from fuser.lowering.ascend.synchronise_pipes import synchronise_pipes
@@ -61,6 +63,7 @@ PASSES = (
     Pass(form_slices),
     Pass(expand_scans, "cuda"),
     Pass(expand_reductions, "cuda"),
+    Pass(swap_totals, "ascendc"),
     Pass(pipeline, "cuda"),  # after slices, which are what an asynchronous copy moves
     Pass(synchronise_threads, "cuda"),  # before predicates join, while each guard is one step
     Pass(predicate),
@@ -70,6 +73,7 @@ PASSES = (
     Pass(batch_loads, "cuda"),
     Pass(share_tiles, "ascendc"),
     Pass(legalise, "ascendc"),  # after hoisting, so that a value's instructions move together
+    Pass(overwrite_rows, "ascendc"),
     Pass(place_buffers, "cuda"),  # after all that moves a statement
     Pass(place_tiles, "ascendc"),
     Pass(synchronise_pipes, "ascendc"),  # after placement: reuse creates hazards

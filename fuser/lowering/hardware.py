@@ -53,7 +53,8 @@ def _cuda(arch: str, multiprocessors: int, shared_kib: int) -> Hardware:
 def _ascend(arch: str, vector_cores: int) -> Hardware:
     # Of 192 KiB, the last 8 KiB and 256 bytes belong to the API.
     resources = {CORES: vector_cores, BUFFER_BYTES: 188_160}
-    return Hardware("ascendc", arch, resources, {ParallelType.core: 65535}, 1, True, False)
+    limits = {ParallelType.core: 65535, ParallelType.cluster: 2}
+    return Hardware("ascendc", arch, resources, limits, 1, True, False)
 
 
 # The first chip of a target is its default.

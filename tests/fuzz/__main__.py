@@ -10,7 +10,7 @@ import click
 
 from tests.fuzz.campaign import Campaign, shrink
 from tests.fuzz.cases import Case
-from tests.support.devices import DEVICES
+from tests.support.devices import DEVICES, small_ascend
 
 
 @click.command(help=__doc__)
@@ -21,7 +21,15 @@ from tests.support.devices import DEVICES
 @click.option("--keep-going", is_flag=True, help="Go on after a round that has a failure.")
 @click.option("--shrink", "attempts", default=150, help="Runs to spend on shrinking a failure.")
 @click.option("--out", default="out/fuzz", type=click.Path(file_okay=False, path_type=Path))
-def main(files, devices, programs, seed, keep_going, attempts, out):
+@click.option(
+    "--small-ascend",
+    "is_small",
+    is_flag=True,
+    help="Two cores and 32 KiB: short rows count as long.",
+)
+def main(files, devices, programs, seed, keep_going, attempts, out, is_small):
+    if is_small:
+        small_ascend(2, 32768).start()
     if files:
         for path, device in itertools.product(files, devices):
             Case.read(path.read_text()).check(device)

@@ -2,8 +2,8 @@
 
     extern "C" void <launch_name>(uint32_t blocks, void* stream, <parameters>, <tiling struct>)
 
-The struct is passed by value, and left out when it has no fields. A mixed kernel's parameters
-begin with `uint64_t sync_address`, and its `blocks` counts vector cores.
+The struct is passed by value, and left out when it has no fields. The parameters of a mixed
+kernel or a pair begin with `uint64_t sync_address`, and its `blocks` counts vector cores.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ def parameter_type(buffer: Buffer) -> str:
 
 def takes_sync_address(kernel: Kernel) -> bool:
     """Flags between cores pass through an address that ACL gives."""
-    return kernel.task is Task.MIXED
+    return kernel.task in (Task.MIXED, Task.PAIR)
 
 
 def launch_name(kernel: Kernel) -> str:

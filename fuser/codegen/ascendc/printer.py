@@ -40,9 +40,12 @@ _TASKS = {
     kir.Task.VECTOR: ("__vector__", "GetBlockIdx()", "blocks"),
     kir.Task.CUBE: ("__cube__", "GetBlockIdx()", "blocks"),
     kir.Task.MIXED: ("__mix__(1, 2)", "fuser::vector_core_index()", "blocks / 2"),
+    kir.Task.PAIR: ("__mix__(1, 2)", "GetBlockIdx() / 2", "blocks / 2"),
 }
 _HEAD = ['#include "fuser_broadcasts.h"', '#include "fuser_launch.h"']
 _RARE_HEADERS = {
+    "fuser::(reduce_|accumulate<)": "fuser_reductions.h",
+    "fuser::meet": "fuser_pairs.h",
     "fuser::mend<": "fuser_exact.h",
     "fuser::Cube<": "fuser_cube.h",
     "fuser::f64::": "fuser_f64.h",
@@ -89,6 +92,8 @@ class _AscendPrinter(CppPrinter):
 
     def __init__(self, kernel: kir.Kernel) -> None:
         self.launch_indices = {ParallelType.core: ("core", _TASKS[kernel.task][1])}
+        if kernel.task is kir.Task.PAIR:
+            self.launch_indices[ParallelType.cluster] = ("cluster_rank", "GetBlockIdx() % 2")
         super().__init__(kernel)
         self.passed = {
             buffer: self.name(buffer)
@@ -114,8 +119,10 @@ class _AscendPrinter(CppPrinter):
         yield from self.launch_declarations()
 
     def body(self) -> Iterator[str]:
+        if self.kernel.task is kir.Task.PAIR:
+            yield from ("SetSyncBaseAddr(sync_address);", "if ASCEND_IS_AIC {", "  return;", "}")
         if self.kernel.task is not kir.Task.MIXED:
-            yield from ["TPipe pipe;"] * (self.kernel.task is kir.Task.VECTOR)
+            yield from ["TPipe pipe;"] * (self.kernel.task is not kir.Task.CUBE)
             yield from self.block(self.kernel.body)
             return
         *shared, on_cube, on_vectors = self.kernel.body

@@ -34,11 +34,13 @@ class Task(enum.Enum):
 
     A mixed block is a cube core and two vector cores. The launch counts only the latter, and the
     cube core has the index of the first. The body ends in two `If`s: the cube's part, and theirs.
+    A pair is such a block whose vector cores are a cluster, and whose cube core rests.
     """
 
     VECTOR = "vector"
     CUBE = "cube"
     MIXED = "mixed"
+    PAIR = "pair"
 
 
 @dataclass(frozen=True, slots=True, eq=False)

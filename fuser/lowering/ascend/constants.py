@@ -40,7 +40,8 @@ def _hoisted(loop: kir.For) -> kir.Block:
     same: dict[kir.Buffer, kir.Buffer] = {}
 
     def remainder(statement: kir.Statement) -> list[kir.Statement]:
-        if not isinstance(statement, kir.Instruction) or len(fills) == _MOST_CONSTANTS:
+        is_full = len(fills) == _MOST_CONSTANTS
+        if not isinstance(statement, kir.Instruction) or not statement.writes or is_full:
             return [statement]
         (target, *_), arguments = statement.writes, statement.arguments[1:]
         buffer, size = target.buffer, target.buffer.size or ZERO

@@ -8,13 +8,23 @@ from dataclasses import replace
 from fuser.ir.dtypes import DataType
 from fuser.ir.index import ONE, ZERO
 from fuser.ir.kernel import nodes as kir
-from fuser.ir.kernel.traverse import guarded, map_slices, rewrite, slices, sources, targets, walk
+from fuser.ir.kernel.traverse import (
+    buffers_written,
+    guarded,
+    map_slices,
+    rewrite,
+    slices,
+    sources,
+    targets,
+)
 from fuser.lowering.ascend.constants import hoist_constants
 from fuser.lowering.ascend.conversions import convert, is_nonzero, widen, working_type
 from fuser.lowering.ascend.hidden_nans import with_hidden_nan
 from fuser.lowering.ascend.parts import POSITION_RECIPES, load_strided, store_turned
 from fuser.lowering.ascend.recipes import FLOAT_RECIPES, INTEGER_RECIPES, MASK_RECIPES
-from fuser.lowering.ascend.support import REDUCE_ONCE, is_scalar_op, pitch_of
+from fuser.lowering.ascend.running import Running, totals_of_loops
+from fuser.lowering.ascend.single_values import in_buffers
+from fuser.lowering.ascend.support import TO_BLOCK, is_scalar_op, pitch_of, reducer_of
 from fuser.lowering.ascend.tiles import ONE_ELEMENT, Mask, Shape, Tiles
 from fuser.lowering.ascend.totals import Totals, shape_of_total
 from fuser.lowering.context import Context
@@ -23,29 +33,11 @@ from fuser.lowering.passes.share_values import drop_unread
 
 
 def legalise(kernel: kir.Kernel, context: Context) -> kir.Kernel:
-    moved = _totals_in_buffers(kernel.body)
-    body = map_slices(kernel.body, lambda at: replace(at, buffer=moved.get(at.buffer, at.buffer)))
+    body, moved = in_buffers(kernel.body, context.facts)
     relaxed = (context.buffers[total] for total in with_hidden_nan(context.fusion))
     totals = Totals(body, {moved.get(buffer, buffer) for buffer in relaxed})
-    legaliser = _Legaliser(kernel, totals, context)
+    legaliser = _Legaliser(replace(kernel, body=body), totals, context)
     return replace(kernel, body=drop_unread(hoist_constants(rewrite(body, legaliser.statement))))
-
-
-def _totals_in_buffers(body: kir.Block) -> dict[kir.Buffer, kir.Buffer]:
-    """A total in a register would make the scalar unit wait for every tile."""
-    return {
-        place.buffer: replace(place.buffer, size=ONE)
-        for statement in walk(body)
-        if _reducer(statement)
-        for place in slices(targets(statement))
-        if place.extents and place.buffer.is_variable
-    }
-
-
-def _reducer(statement: kir.Statement) -> str | None:
-    if isinstance(statement, kir.Compute) and statement.op.startswith(REDUCE_ONCE):
-        return statement.op.removeprefix(REDUCE_ONCE)
-    return statement.reducer.name if isinstance(statement, kir.Accumulate) else None
 
 
 class _Legaliser:
@@ -54,7 +46,8 @@ class _Legaliser:
         self._masks: dict[kir.Slice, Mask] = {}  # the bits behind a tile of bools
         self._halves: dict[kir.Operand, kir.Slice] = {}  # the f16 behind a tile of bytes
         self._loaded: set[kir.Buffer] = set()
-        self._totals = totals
+        self._totals, self._is_first = totals, dict(totals_of_loops(kernel.body))
+        self._running: list[Running] = []  # whose loops have yet to arrive
 
     def statement(self, statement: kir.Statement) -> Sequence[kir.Statement]:
         places = slices(targets(statement))
@@ -62,6 +55,8 @@ class _Legaliser:
             t = Tiles(ONE_ELEMENT, [])
             lookup = replace(statement, source=self._fetched(t, statement.source))
             return [*guarded(statement.when, t.statements), lookup]
+        if isinstance(statement, kir.For) and self._running:
+            return self._with_running(statement)
         if not places:
             return [statement]
         if not places[0].extents:
@@ -71,8 +66,10 @@ class _Legaliser:
         t = Tiles(shape, [])
         if isinstance(statement, kir.Copy):
             self._transfer(t, places[0], slices(sources(statement))[0])
-        elif reducer := _reducer(statement):
-            self._reduce(t, reducer, places[0], statement)
+        elif reducer := reducer_of(statement):
+            self._reduce(t, reducer, statement)
+        elif isinstance(statement, kir.Compute) and statement.op == TO_BLOCK:
+            t.emit("fuser::to_blocks", places[0], statement.operands[0], ONE)
         elif isinstance(statement, kir.Compute):
             self._assign(t, places[0], self._compute(t, statement))
         return t.statements
@@ -123,13 +120,35 @@ class _Legaliser:
         else:
             t.emit("fuser::copy", target, result, t.shape.count)
 
-    def _reduce(self, t: Tiles, reducer: str, total: kir.Slice, statement: kir.Statement) -> None:
-        result = self._totals.reduce(t, reducer, total, sources(statement)[0])
-        after = t.on(shape_of_total(t.shape, total))
-        total = kir.Slice(total.buffer, total.offset, after.shape.extents, after.shape.strides)
-        if isinstance(statement, kir.Accumulate):
-            result = self._totals.join(after, reducer, total, result)
-        self._assign(after, total, result)
+    def _reduce(self, t: Tiles, reducer: str, statement: kir.Statement) -> None:
+        places = slices(targets(statement))
+        is_looped = statement in self._is_first
+        runs = reducer == "softmax" or (reducer != "sum" and is_looped)
+        running = Running() if runs and places[0].strides == (ZERO,) else None
+        results = self._totals.reduce(t, reducer, places[0], sources(statement)[0], running)
+        after = (running.after if running else t).on(shape_of_total(t.shape, places[0]))
+        totals = [
+            kir.Slice(place.buffer, place.offset, after.shape.extents, after.shape.strides)
+            for place in places
+        ]
+        is_whole = running and is_looped and self._is_first[statement]
+        if isinstance(statement, kir.Accumulate) and not is_whole:
+            results = list(self._totals.join(after, statement.reducer, totals, results))
+        for total, result in zip(totals, results, strict=True):
+            self._assign(after, total, result)
+        if running and is_looped:
+            self._running.append(running)
+        elif running:
+            t.statements[:] = running.around(t.statements)
+
+    def _with_running(self, loop: kir.For) -> list[kir.Statement]:
+        """Loops arrive innermost first, so each takes those of its own body."""
+        written, block = buffers_written(loop), list[kir.Statement]([loop])
+        for running in list(self._running):
+            if written & buffers_written(*running.before.statements):
+                self._running.remove(running)
+                block = running.around(block)
+        return block
 
     def _transfer(self, t: Tiles, target: kir.Slice, source: kir.Slice) -> None:
         is_load = source.buffer.space is kir.Space.GLOBAL

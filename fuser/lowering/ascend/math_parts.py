@@ -34,7 +34,8 @@ def with_sign_of(t: Tiles, magnitude: Value, x: Value) -> kir.Slice:
 
 def sqrt(t: Tiles, x: Value) -> kir.Slice:
     x = t.dense(x)
-    return t.select(t.compare("GE", x, 0), t.unary("Sqrt", x), math.nan)
+    root = t.unary("Sqrt", x)  # first, or it would overwrite x and wait for the comparison
+    return t.select(t.compare("GE", x, 0), root, math.nan)
 
 
 def clamped(t: Tiles, x: Value, low: float, high: float) -> kir.Slice:

@@ -11,8 +11,8 @@ from fuser.ir.dtypes import DataType
 from fuser.ir.facts import Facts
 from fuser.ir.index import ONE, ZERO, Index, maximum, total
 from fuser.ir.kernel import nodes as kir
-from fuser.ir.kernel.traverse import buffers_used, buffers_written, map_slices, walk
-from fuser.lowering.ascend.lifetimes import Lifetime, lifetimes
+from fuser.ir.kernel.traverse import buffers_used, buffers_written, map_slices, rewrite, walk
+from fuser.lowering.ascend.lifetimes import Lifetime, lifetimes, may_overwrite, past_guards
 from fuser.lowering.ascend.pipes import Pipe, is_one_step, pipe_of, pipes_by_buffer
 from fuser.lowering.ascend.support import pitch_of
 from fuser.lowering.context import Context
@@ -22,7 +22,6 @@ from fuser.lowering.passes.place_buffers import declare
 _MOST_QUEUES = 3  # a direction; a fourth would take the flags that the arena needs
 _QUEUE_BUFFERS = 2
 _SLACK_BYTES = 256  # comparisons read whole repeats
-_NEVER_IN_PLACE = ("fuser::copy", "fuser::gather", "fuser::close_up")
 _POSITIONS = {Pipe.MTE2: ("in_queue", "VECIN"), Pipe.MTE3: ("out_queue", "VECOUT")}
 
 
@@ -55,6 +54,7 @@ def place_tiles(kernel: kir.Kernel, context: Context) -> kir.Kernel:
         _with_queues(kernel.body, queued, queue_of),
         lambda place: replace(place, buffer=views.get(place.buffer, place.buffer)),
     )
+    body = rewrite(body, lambda statement: _unless_in_place(statement, context))
     variables = (b for b in buffers_used(*body) if b.space is kir.Space.LOCAL and b.is_variable)
 
     end = total(slot.size for slot in arena + every_queue * _QUEUE_BUFFERS)
@@ -118,11 +118,10 @@ def _field(value: Index, name: str, context: Context) -> Index:
 def _only_copy(lifetime: Lifetime, used_by: Sequence[Pipe]) -> Pipe | None:
     """The copy engine, if a queue's flags are all the ordering that the buffer needs."""
     others = [pipe for pipe in used_by if pipe is not Pipe.V]
-    if not lifetime.repeats or len(others) != 1 or len(used_by) == 1:
+    if not lifetime.loops or len(others) != 1 or len(used_by) == 1:
         return None
     edge, end = (lifetime.first, 0) if others[0] is Pipe.MTE2 else (lifetime.last, -1)
-    while isinstance(edge, kir.If):
-        edge = [s for s in edge.body if lifetime.buffer in buffers_used(s)][end]
+    edge = past_guards(edge, lifetime.buffer, end)
     is_copy = is_one_step(edge) and pipe_of(list(walk([edge]))[-1]) is others[0]
     return others[0] if is_copy and others[0] is not Pipe.S else None
 
@@ -159,17 +158,23 @@ def _arena_slot(
 
 
 def _works_in_place(old: Lifetime, new: Lifetime) -> bool:
-    """An instruction may overwrite a source that it reads element for element."""
     statement = new.first
     if statement is not old.last or not isinstance(statement, kir.Instruction):
         return False
-    if statement.name.partition("<")[0] in _NEVER_IN_PLACE:
+    if old.end != new.start or buffers_written(statement) != {new.buffer}:
         return False
-    target = statement.writes[0]
-    same = (target.offset, target.extents, target.strides, target.dtype.size)
-    read = (place for place in statement.reads if place.buffer is old.buffer)
-    is_plain = buffers_written(statement) == {new.buffer} and old.end == new.start
-    return is_plain and all((p.offset, p.extents, p.strides, p.dtype.size) == same for p in read)
+    offsets = {place.offset for place in statement.reads if place.buffer is old.buffer}
+    return offsets <= {statement.writes[0].offset} and may_overwrite(statement, old.buffer)
+
+
+def _unless_in_place(statement: kir.Statement, context: Context) -> list[kir.Statement]:
+    """Drops a copy of a tile onto itself."""
+    if isinstance(statement, kir.Instruction) and statement.name == "fuser::copy":
+        (target,), (source,) = statement.writes, statement.reads
+        is_queued = target.buffer in context.queued  # a queue's tenants have a tensor each
+        shares = context.slots[target.buffer] is context.slots[source.buffer] and not is_queued
+        return [] if shares and target.offset is source.offset else [statement]
+    return [statement]
 
 
 def _with_queues(

@@ -126,6 +126,7 @@ FLOAT_RECIPES: Mapping[str, Recipe] = {
     "log": lambda t, x: t.unary("Ln", x),
     "sigmoid": lambda t, x: _over_one_plus_exp(t, 1, t.mul(x, -1)),
     "over_one_plus_exp": _over_one_plus_exp,
+    "scale_and_shift": Tiles.scale_and_shift,
     "lt": _comparison("LT"),
     "le": _comparison("LE"),
     "gt": _comparison("GT"),

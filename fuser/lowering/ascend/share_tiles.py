@@ -29,7 +29,7 @@ def share_tiles(kernel: kir.Kernel, context: Context) -> kir.Kernel:
     return replace(kernel, body=_share(_without_overwritten_starts(body), {}, {}))
 
 
-def _is_start(statement: kir.Statement) -> bool:
+def is_start(statement: kir.Statement) -> bool:
     """Whether it may be what gives a total its identity."""
     match statement:
         case kir.Compute("set", kir.Slice(buffer, offset), (kir.Constant(),)):
@@ -37,19 +37,19 @@ def _is_start(statement: kir.Statement) -> bool:
     return False
 
 
-def _outside_loops(block: kir.Block) -> Iterator[kir.Statement]:
+def outside_guards(block: kir.Block) -> Iterator[kir.Statement]:
     for statement in block:
-        yield from _outside_loops(statement.body) if isinstance(statement, kir.If) else [statement]
+        yield from outside_guards(statement.body) if isinstance(statement, kir.If) else [statement]
 
 
 def _reduce_once(block: kir.Block) -> kir.Block:
     """A total of a single tile is just that tile's. Its start moves up, so that guards can join."""
     writes = Counter(b for s in walk(block) for b in _own_writes(s))
-    starts = {b: s for s in block if _is_start(s) for b in buffers_written(s) if writes[b] == 2}
+    starts = {b: s for s in block if is_start(s) for b in buffers_written(s) if writes[b] == 2}
     once = {
         id(statement): starts[place.buffer]
-        for statement in _outside_loops(block)
-        if isinstance(statement, kir.Accumulate)
+        for statement in outside_guards(block)
+        if isinstance(statement, kir.Accumulate) and len(statement.targets) == 1
         for place in slices(statement.targets)
         if place.extents and place.offset is ZERO and place.buffer in starts
     }
@@ -88,7 +88,7 @@ def _without_overwritten_starts(block: kir.Block) -> kir.Block:
         if isinstance(s, kir.For | kir.If)
         else s
         for at, s in enumerate(block)
-        if not (_is_start(s) and is_overwritten(buffers_written(s).pop(), block[at + 1 :]))
+        if not (is_start(s) and is_overwritten(buffers_written(s).pop(), block[at + 1 :]))
     )
 
 

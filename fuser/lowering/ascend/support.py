@@ -9,6 +9,7 @@ from fuser.ir.facts import Facts
 from fuser.ir.index import ONE, ZERO, Index, round_up
 from fuser.ir.kernel import nodes as kir
 from fuser.ir.kernel.traverse import slices, sources, targets
+from fuser.ir.reducers import SOFTMAX
 from fuser.lowering.ascend.parts import POSITION_RECIPES
 from fuser.lowering.ascend.recipes import FLOAT_RECIPES, INTEGER_RECIPES, MASK_RECIPES
 from fuser.lowering.hardware import BLOCK_BYTES
@@ -24,8 +25,15 @@ _VECTOR_INT64_CASTS = {
     (DataType.Float, DataType.Int),
     (DataType.Int32, DataType.Int),
 }
-TILE_REDUCERS = {"sum": "add", "max": "maximum", "min": "minimum"}
+_TILE_REDUCERS = ("sum", "max", "min")
 REDUCE_ONCE = "reduce_"  # before a reducer's name: the op that gives the total of a single tile
+TO_BLOCK = "to_block"  # the op that fills a block with one value
+
+
+def reducer_of(statement: kir.Statement) -> str | None:
+    if isinstance(statement, kir.Compute) and statement.op.startswith(REDUCE_ONCE):
+        return statement.op.removeprefix(REDUCE_ONCE)
+    return statement.reducer.name if isinstance(statement, kir.Accumulate) else None
 
 
 def has_op(op: str, dtype: DataType) -> bool:
@@ -55,7 +63,10 @@ def takes_tiles(statement: kir.Statement, facts: Facts) -> bool:
     if isinstance(statement, kir.Accumulate):
         is_aligned = facts.multiple(written[0].offset) % BLOCK_BYTES == 0
         is_f32 = written[0].dtype is DataType.Float
-        return statement.reducer.name in TILE_REDUCERS and is_f32 and is_aligned
+        if statement.reducer is SOFTMAX:  # of single terms, along one row
+            is_single = statement.operands[1] == kir.Constant(1, DataType.Float)
+            return is_single and all(p.buffer.is_variable and len(p.extents) == 1 for p in written)
+        return statement.reducer.name in _TILE_REDUCERS and is_f32 and is_aligned
     if not isinstance(statement, kir.Compute) or not _is_dense(written[0]):
         return False
     op, dtype, result = statement.op, statement.operands[-1].dtype, statement.target.dtype

@@ -10,12 +10,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from fuser.ir.dtypes import DataType, Number
-from fuser.ir.index import ONE, ZERO, Index, as_index, ceil_div, round_up
+from fuser.ir.index import ONE, ZERO, Index, as_index, ceil_div, maximum, minimum, round_up
 from fuser.ir.kernel import nodes as kir
 from fuser.lowering.hardware import BLOCK_BYTES
 
 LANES = 64  # 32-bit elements in one repeat of an instruction
 _BLOCK_LANES = 8
+_FEW_REPEATS = 5  # of a row; as kFewRepeats
+_BLOCK_A_ROW = (as_index(_BLOCK_LANES), ZERO)  # strides
 
 Value = kir.Operand | Number
 
@@ -75,6 +77,11 @@ def is_scalar(value: Value) -> bool:
     return not isinstance(value, kir.Slice) or all(stride is ZERO for stride in value.strides)
 
 
+def as_block(buffer: kir.Buffer) -> kir.Slice:
+    """A block of equal values, as the column that a tile of one row meets."""
+    return kir.Slice(buffer, ZERO, (ONE, ONE), _BLOCK_A_ROW)
+
+
 class Tiles:
     """Appends instructions to `statements`. Each method returns a new temporary."""
 
@@ -99,6 +106,12 @@ class Tiles:
         self.statements.append(
             kir.Instruction(name, (target, *arguments), reads, (target, *scratch))
         )
+        return target
+
+    def update(self, name: str, target: kir.Slice, *arguments: kir.Slice | Index) -> kir.Slice:
+        """An instruction that reads its target too."""
+        reads = (target, *(a for a in arguments if isinstance(a, kir.Slice)))
+        self.statements.append(kir.Instruction(name, (target, *arguments), reads, (target,)))
         return target
 
     # Scalars and broadcasts
@@ -134,9 +147,28 @@ class Tiles:
             return "fuser::kTile", value
         if value.strides[-1] is ONE:
             return "fuser::kRow", value
-        size = round_up(self.shape.most_rows, _BLOCK_LANES) * _BLOCK_LANES
-        blocks = replace(self.new(value.dtype, size), strides=(as_index(_BLOCK_LANES), ZERO))
-        return "fuser::kColumn", self.emit("fuser::to_blocks", blocks, value, self.shape.rows)
+        if value.strides == _BLOCK_A_ROW:
+            return "fuser::kColumn", value
+        shape = self.shape
+        for_parts = shape.most_rows * LANES * minimum(shape.pitch // (_FEW_REPEATS * LANES), 1)
+        size = round_up(shape.most_rows, _BLOCK_LANES) * _BLOCK_LANES + for_parts
+        blocks = replace(self.new(value.dtype, size), strides=_BLOCK_A_ROW)
+        return "fuser::kColumn", self.emit(
+            "fuser::to_blocks", blocks, value, shape.rows, shape.pitch
+        )
+
+    def _applied(
+        self, name: str, a: kir.Operand, b: kir.Operand
+    ) -> tuple[str, tuple[kir.Slice | Index, ...]]:
+        """The call of an instruction with two sources, and its arguments after the target."""
+        (first, left), (second, right) = (
+            self._spread(v if isinstance(v, kir.Slice) and not is_scalar(v) else self.dense(v))
+            for v in (a, b)
+        )
+        if first == second == "fuser::kTile":
+            return name, (left, right, self.shape.count)
+        name = f"fuser::apply<fuser::{name}, {first}, {second}>"
+        return name, (left, right, *self.shape.geometry)
 
     def dense(self, value: Value) -> kir.Slice:
         (operand,) = self.in_registers(value)
@@ -172,14 +204,15 @@ class Tiles:
         if is_scalar(b) and name in _WITH_SCALAR:
             source = self.dense(a)
             return self.emit(_WITH_SCALAR[name], self.new(a.dtype), source, b, self.shape.count)
-        (first, left), (second, right) = (
-            self._spread(v if isinstance(v, kir.Slice) and not is_scalar(v) else self.dense(v))
-            for v in (a, b)
-        )
-        if first == second == "fuser::kTile":
-            return self.emit(name, self.new(a.dtype), left, right, self.shape.count)
-        name = f"fuser::apply<fuser::{name}, {first}, {second}>"
-        return self.emit(name, self.new(a.dtype), left, right, *self.shape.geometry)
+        call, arguments = self._applied(name, a, b)
+        return self.emit(call, self.new(a.dtype), *arguments)
+
+    def scale_and_shift(self, x: Value, scale: Value, shift: Value) -> kir.Slice:
+        """`x * scale + shift`, in place. The copy is dropped if nothing else needs `x`."""
+        call, arguments = self._applied("FusedMulAdd", *self.in_registers(scale, shift))
+        source = self.dense(x)
+        result = self.emit("fuser::copy", self.new(source.dtype), source, self.shape.count)
+        return self.update(call, result, *arguments)
 
     def add(self, x: Value, y: Value) -> kir.Slice:
         return self.binary("Add", x, y)
@@ -250,14 +283,37 @@ class Tiles:
 
     # Reductions, by Add, Max or Min
 
+    def _row_totals(self, dtype: DataType) -> tuple[kir.Slice, kir.Slice]:
+        """A result for each row, and the room in which the rows are folded."""
+        has_rows, pitch = len(self.shape.extents) == 2, self.shape.pitch
+        result = self.on(self.shape.along(0) if has_rows else ONE_ELEMENT).new(dtype)
+        width = minimum(maximum(pitch // _BLOCK_LANES, LANES), 4 * LANES) if has_rows else LANES
+        return result, self.new(dtype, self.shape.most_rows * (width + _BLOCK_LANES))
+
     def reduce_columns(self, name: str, x: kir.Slice) -> kir.Slice:
         """One result a row."""
-        result = self.on(self.shape.along(0) if len(self.shape.extents) == 2 else ONE_ELEMENT).new(
-            x.dtype
-        )
-        folded = self.new(x.dtype, self.shape.most_rows * (LANES + _BLOCK_LANES))
+        result, room = self._row_totals(x.dtype)
         name = f"fuser::reduce_columns<fuser::{name}>"
-        return self.emit(name, result, x, folded, *self.shape.geometry, scratch=[folded])
+        return self.emit(name, result, x, room, *self.shape.geometry, scratch=[room])
+
+    def reduce_magnitudes(self, x: kir.Slice) -> tuple[kir.Slice, kir.Slice]:
+        """For each row of absolute values, their Max, and a sum that is NaN if one of them is."""
+        result, room = self._row_totals(x.dtype)
+        sums = replace(result, buffer=replace(result.buffer))
+        arguments = (sums, x, room, *self.shape.geometry)
+        return self.emit("fuser::reduce_magnitudes", result, *arguments, scratch=[sums, room]), sums
+
+    def reduce_products(self, a: kir.Slice, b: kir.Slice) -> kir.Slice:
+        """The sum of `a * b` for each row, in half the room that the products would take."""
+        half = minimum(ceil_div(self.shape.pitch, 2 * LANES) * LANES, self.shape.pitch)
+        result, room = self._row_totals(a.dtype)
+        scratch = [self.new(a.dtype, self.shape.most_rows * half), room]
+        sizes = (*self.shape.geometry, half)
+        return self.emit("fuser::reduce_products", result, a, b, *scratch, *sizes, scratch=scratch)
+
+    def accumulate(self, name: str, lanes: kir.Slice, x: kir.Slice) -> kir.Slice:
+        """Folds a tile of one row onto the one repeat `lanes`."""
+        return self.update(f"fuser::accumulate<fuser::{name}>", lanes, x, self.shape.count)
 
     def reduce_rows(self, name: str, x: kir.Slice) -> kir.Slice:
         """One result a column. The rows are halved again and again, in the result's own buffer."""

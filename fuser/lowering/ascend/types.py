@@ -9,6 +9,7 @@ from fuser.ir.fusion import Fusion
 from fuser.ir.values import Scalar, Value
 from fuser.lowering.ascend.doubles import compute_on_bits, narrow_arguments
 from fuser.lowering.ascend.gates import shorten_gates
+from fuser.lowering.ascend.scales import fuse_scales
 from fuser.lowering.ascend.support import has_op
 from fuser.lowering.products import matrices
 
@@ -37,6 +38,7 @@ def fit_to_ascend(fusion: Fusion) -> None:
             )
     compute_on_bits(fusion)
     shorten_gates(fusion)
+    fuse_scales(fusion)
 
 
 def _check_product(product: Matmul) -> None:

@@ -10,7 +10,7 @@ Both `(m, s)` and `(t, n, q)` are reductions over tuples. It pays only where row
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from fuser.ir.domain import TensorDomain
 from fuser.ir.dtypes import DataType
@@ -23,29 +23,34 @@ from fuser.ir.values import Scalar, TensorView, Value, tensors_in
 from fuser.lowering.schedulers.rows import Rows, find_rows
 from fuser.lowering.schedulers.variant import Copies
 
+_ALL = ("max", "sum")
 
-def in_one_pass(rows: Rows, copy: Copies) -> tuple[Rows, Copies]:
-    """Pairs the reductions of the copy. Returns what then stands for `rows` and `copy`."""
+
+def in_one_pass(rows: Rows, copy: Copies, firsts: Collection[str] = _ALL) -> tuple[Rows, Copies]:
+    """Pairs those reductions of the copy that are among `firsts`, each with the one that waits for
+    it. Returns what then stands for `rows` and `copy`."""
     fusion = copy(rows.reductions[0]).fusion
-    if _pair_all(fusion) and isinstance(paired := find_rows(fusion), Rows):
+    if _pair_all(fusion, firsts) and isinstance(paired := find_rows(fusion), Rows):
         return paired, Copies({value: value for value in fusion.values})
     return rows, copy
 
 
-def needs_one_pass(rows: Rows) -> bool:
+def needs_one_pass(rows: Rows, firsts: Collection[str] = _ALL) -> bool:
     """Whether, once paired, nothing of a row is needed twice."""
-    return not rows.reused or not in_one_pass(rows, Copies(rows.fusion.clone()[1]))[0].reused
+    if not rows.reused:
+        return True
+    return not in_one_pass(rows, Copies(rows.fusion.clone()[1]), firsts)[0].reused
 
 
-def _pair_all(fusion: Fusion) -> bool:
+def _pair_all(fusion: Fusion, firsts: Collection[str]) -> bool:
     found = False
     for expr in fusion.expressions():
         if _is_f32(expr, "sum") and isinstance(expr, Reduce) and expr.result.definition is expr:
             term = expr.operands[0].definition
             if _is_op(term, "exp", "coarse_exp"):
-                found |= _pair(expr, term, "max")
+                found |= "max" in firsts and _pair(expr, term, "max")
             elif _is_op(term, "mul", "summed_mul") and term and len(set(term.operands)) == 1:
-                found |= _pair(expr, term, "sum")
+                found |= "sum" in firsts and _pair(expr, term, "sum")
     return found
 
 

@@ -30,6 +30,7 @@ class Rows:
     statistics: list[TensorView]  # what is computed once a row and needed more than once
     spread: list[TensorView]  # what is computed once a row, and then meets whole rows
     live_bytes: int  # an element, of `reused` at the worst moment
+    wide_bytes: int  # the same, of `reused_wide`
 
     def _size(self, positions: Sequence[int]) -> Index:
         root = self.reductions[0].domain.root
@@ -96,6 +97,7 @@ def rows_of(fusion: Fusion, axes: AxisMap, reductions: list[TensorView]) -> Rows
     whole_rows = {tensor: phases for tensor, phases in reused.items() if tensor in rows}
     wide_rows = {tensor: phases for tensor, phases in widened.items() if tensor in rows}
     live, wide_live = (_live_bytes(each, len(reductions)) for each in (whole_rows, wide_rows))
+    widens = wide_live <= max(live, 4)
     whole_work = (
         t.definition for t in shapes if t in rows and isinstance(t.definition, Elementwise)
     )
@@ -109,11 +111,12 @@ def rows_of(fusion: Fusion, axes: AxisMap, reductions: list[TensorView]) -> Rows
         lanes=lanes,
         outputs=[tensor for tensor in fusion.outputs if shapes[tensor] in (row, whole)],
         reused=list(whole_rows),
-        reused_wide=list(wide_rows if wide_live <= max(live, 4) else whole_rows),
+        reused_wide=list(wide_rows if widens else whole_rows),
         reused_inputs=list(_needed_again(fusion, {t for t in rows if _is_loaded(t, rows)})),
         statistics=[tensor for tensor in reused if tensor not in rows],
         spread=list(dict.fromkeys(x for x in spread if shapes[x] == row and x.definition)),
         live_bytes=live,
+        wide_bytes=wide_live if widens else live,
     )
 
 

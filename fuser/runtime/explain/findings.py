@@ -114,7 +114,8 @@ def of_launch(
         )
     task = ready.launch.kernel.task
     # A mixed kernel's last buffer holds the sums, which have no other way to the vector cores.
-    if scratch := [*ready.launch.kernel.scratch][: -1 if task is kir.Task.MIXED else None]:
+    scratch = [*ready.launch.kernel.scratch][: -1 if task is kir.Task.MIXED else None]
+    if scratch := [buffer for buffer in scratch if not buffer.crosses_threads]:
         names = listed(buffer.name or "a temporary" for buffer in scratch)
         yield Finding("spill", f"{launch.kernel} keeps {names} in the workspace, not on the chip")
     blocks, cores = (

@@ -57,11 +57,19 @@ def test_a_chain_works_in_place_and_live_values_lie_apart():
     )
 
 
-@pytest.mark.parametrize("name", ["fuser::gather", "fuser::copy"])
-def test_a_gather_or_a_copy_never_overwrites_its_source(name):
+@pytest.mark.parametrize("name", ["fuser::gather", "fuser::to_blocks"])
+def test_a_gather_or_a_broadcast_never_overwrites_its_source(name):
     a, b = map(tile, "ab")
     kernel = placed(call("Duplicate", a), call(name, b, a))
     assert kernel.on_chip_bytes.constant == 2 * SLOT
+
+
+def test_a_copy_is_dropped_unless_its_source_lives_on():
+    a, b, c = map(tile, "abc")
+    copied = call("Duplicate", a), call("fuser::copy", b, a)
+    assert "copy" not in listing(placed(*copied, call("Exp", c, b)))
+    kept = placed(*copied, call("Add", c, b, a))
+    assert "copy" in listing(kept) and kept.on_chip_bytes.constant == 2 * SLOT
 
 
 def test_what_a_loop_reads_from_outside_lives_through_it():

@@ -15,6 +15,7 @@ constexpr int64_t kBlockBytes = 32;
 constexpr int64_t kBlockLanes = 8;  // 32-bit elements in a block
 constexpr int64_t kLanes = 64;      // and in a repeat
 constexpr int64_t kMostRepeats = 255;
+constexpr int64_t kFewRepeats = 5;  // a row with fewer may have an instruction for each
 constexpr int64_t kLongestPitch = 255 * kBlockLanes;  // that a repeat stride can step over
 constexpr int64_t kMostCopiedRows = 4095;
 constexpr int64_t kLongestCopyStride = 4095;  // blocks, between the repeats of Copy

@@ -55,11 +55,18 @@ class TileSteps(Steps):
         )
         self._efficient = _EFFICIENT_COPY_BYTES // min(sizes)
 
-    def share(self, name: str, count: Index, elements_each: IndexLike, step: int = 1) -> Index:
+    def share(
+        self,
+        name: str,
+        count: Index,
+        elements_each: IndexLike,
+        step: int = 1,
+        sharers: Index = CORES,
+    ) -> Index:
         """How many of `count` rows or columns each core takes."""
         least = ceil_div(_LEAST_WORK, maximum(elements_each, 1))
         share = self.choose(
-            name, round_up(maximum(ceil_div(count, CORES), maximum(least, 1)), step)
+            name, round_up(maximum(ceil_div(count, sharers), maximum(least, 1)), step)
         )
         self.need(at_most(step, share), divisible(share, step))
         return share
@@ -74,11 +81,14 @@ class TileSteps(Steps):
         )
         return columns
 
-    def columns(self, length: Index, work: Index, rows: IndexLike = 1) -> Index:
+    def columns(
+        self, length: Index, work: Index, rows: IndexLike = 1, step: int = BLOCK_BYTES
+    ) -> Index:
         """The width of tiles that cover `length` columns evenly and leave room for `rows` rows."""
-        most = self._most("most_columns", BLOCK_BYTES, ceil_div(self._best_size(work), rows))
-        self._fit(as_index(rows), most)
-        return self._columns(round_up(_even(length, most), BLOCK_BYTES))
+        most = self._most("most_columns", step, ceil_div(self._best_size(work), rows))
+        width = round_up(_even(length, most), step)
+        self._fit(as_index(rows), width)  # a held row is a whole number of tiles
+        return self._columns(width)
 
     def rows(self, count: Index, columns: Index, work: Index | None = None, step: int = 1) -> Index:
         """The height of tiles that cover `count` rows evenly, in multiples of `step`."""

@@ -102,7 +102,7 @@ void set_hf32(Call, bool enabled);
 void multiply(Call, const Matrix& a, const Matrix& b, const Matrix& c, int64_t m, int64_t n,
               int64_t k);
 void set_sync_address(Call, uint64_t address);
-void signal_cores(Call, Pipe, bool is_cube_pipe, int id);
+void signal_cores(Call, Pipe, bool is_cube_pipe, bool among_vector_cores, int id);
 void await_cores(Call, int id);
 
 void open_pipe(Call, void* pipe);
@@ -135,6 +135,9 @@ void copy_local(Call, const Tile& target, const Tile& source, const Rows&);
 
 // An op with one source takes it twice.
 void elementwise(Call, Op, const Lanes&, const Operand& target, const Operand&, const Operand&);
+// `target * a + b`, or `a * b + target`.
+void multiply_add(Call, bool scales_target, const Lanes&, const Operand& target, const Operand& a,
+                  const Operand& b);
 void cast(Call, AscendC::RoundMode, const Lanes&, const Operand& target, const Operand&);
 void compare(Call, AscendC::CMPMODE, const Lanes&, const Operand& target, const Operand&,
              const Operand&);

@@ -14,10 +14,10 @@ inline void SetSyncBaseAddr(uint64_t address, FUSER_SIM_LINE) {
 }
 
 template <uint8_t mode, pipe_t pipe> void CrossCoreSetFlag(uint16_t id, FUSER_SIM_LINE) {
-  static_assert(mode == 2, "the simulator has only flags between a cube core and its vector cores");
+  static_assert(mode == 1 || mode == 2, "the simulator has only flags within a block");
   static_assert(pipe != PIPE_S && pipe != PIPE_ALL, "a cross-core flag follows one copy or unit");
   const auto own = pipe == PIPE_FIX ? sim::ascend::kStore : sim::ascend::Pipe(pipe);
-  sim::ascend::signal_cores(FUSER_SIM_CALL, own, pipe == PIPE_FIX, id);
+  sim::ascend::signal_cores(FUSER_SIM_CALL, own, pipe == PIPE_FIX, mode == 1, id);
 }
 
 inline void CrossCoreWaitFlag(uint16_t id, FUSER_SIM_LINE) {

@@ -67,6 +67,18 @@ FUSER_SIM_UNARY(Reciprocal, kFloats)
 FUSER_SIM_UNARY(Relu, kComparable)
 FUSER_SIM_UNARY(Not, kLogical)
 
+#define FUSER_SIM_MULTIPLY_ADD(name, scales_target)                                           \
+  FUSER_SIM_FORMS(                                                                            \
+      (class T), name,                                                                        \
+      (const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<T>& src1),    \
+      BinaryRepeatParams,                                                                     \
+      (FUSER_SIM_TAKES(T, kFloats);                                                           \
+       sim::ascend::multiply_add(FUSER_SIM_CALL, scales_target, lanes, FUSER_SIM_AT(dst),     \
+                                 FUSER_SIM_AT(src0), FUSER_SIM_AT(src1))))
+
+FUSER_SIM_MULTIPLY_ADD(FusedMulAdd, true)
+FUSER_SIM_MULTIPLY_ADD(MulAddDst, false)
+
 FUSER_SIM_FORMS(
     (class T, class U), Cast,
     (const LocalTensor<T>& dst, const LocalTensor<U>& src, RoundMode mode), UnaryRepeatParams,

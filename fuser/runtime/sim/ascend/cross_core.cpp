@@ -49,14 +49,11 @@ void prepare(Strand& strand) {
   strand.awaited = -1;
 }
 
-// The cube core signals both vector cores, and waits for both.
-bool are_partners(int a, int b) { return (a == kCubeCore) != (b == kCubeCore); }
-
+// The cube core signals both vector cores, or both of those signal it. Between themselves, they
+// signal both, and each waits for both.
 bool has_arrived(const Core& waiter, int id) {
-  for (int sender = 0; sender < kCoresInBlock; ++sender) {
-    if (are_partners(sender, waiter.member) && waiter.inbox[id][sender].empty()) return false;
-  }
-  return true;
+  const auto& from = waiter.inbox[id];
+  return !from[kCubeCore].empty() || (!from[0].empty() && !from[1].empty());
 }
 
 void check_flag(int id) {
@@ -93,8 +90,10 @@ void run_together(void (*run)(void*), void* arguments) {
   for (int member = 0; member < kCoresInBlock; ++member) {
     if (strands[member].ended) continue;
     enter_core(member);
-    fault("flag: cross-core flag %d is not set by %s, so the wait hangs", strands[member].awaited,
-          member == kCubeCore ? "both vector cores" : "the cube core");
+    const int id = strands[member].awaited;
+    const bool needs_both = member == kCubeCore || !core->inbox[id][member].empty();
+    fault("flag: cross-core flag %d is not set by %s, so the wait hangs", id,
+          needs_both ? "both vector cores" : "the cube core");
   }
   for (int member = 0; member < kCoresInBlock; ++member) {
     enter_core(member);
@@ -110,16 +109,20 @@ void set_sync_address(Call call, uint64_t address) {
   core->has_sync_address = true;
 }
 
-void signal_cores(Call call, Pipe pipe, bool is_cube_pipe, int id) {
+void signal_cores(Call call, Pipe pipe, bool is_cube_pipe, bool among_vector_cores, int id) {
   Calling calling(call);
   check_flag(id);
   if (pipe != kLoad && is_cube_pipe != core->is_cube()) fault("task: this core lacks that pipe");
+  if (among_vector_cores && core->is_cube()) fault("task: mode 1 is for vector cores");
   const Pipes::Clock clock = core->pipes.drained(pipe);
   Signal signal = {core->finished, clock.cycle + kCrossCoreCycles, call};
   signal.finished[core->member] = clock.finished;
   for (int member = 0; member < kCoresInBlock; ++member) {
-    if (!are_partners(member, core->member)) continue;
-    std::list<Signal>& signals = block_cores[member]->inbox[id][core->member];
+    if ((member == kCubeCore) == (among_vector_cores || core->is_cube())) continue;
+    auto& from = block_cores[member]->inbox[id];
+    const bool is_in_use = core->is_cube() ? from[0].size() + from[1].size() : from[kCubeCore].size();
+    if (is_in_use) fault("flag: cross-core flag %d is still set in another mode", id);
+    std::list<Signal>& signals = from[core->member];
     if (signals.size() == kMostSignals) fault("flag: cross-core flag %d is set over 15 times", id);
     signals.push_back(signal);
   }

@@ -93,4 +93,24 @@ void elementwise(Call call, Op op, const Lanes& lanes, const Operand& target, co
                   [=](Lane x, Lane y) { return apply(op, type, x, y); });
 }
 
+// The vendor does not say that the product stays exact, so it is rounded.
+void multiply_add(Call call, bool scales_target, const Lanes& lanes, const Operand& target,
+                  const Operand& a, const Operand& b) {
+  Calling calling(call);
+  const Type type = target.tile.type;
+  VectorInstruction instruction(lanes, size_of(type), kSlowRepeatCycles);
+  Register old, x, y;
+  while (instruction.next()) {
+    instruction.load(target, old, Touch::in_place);
+    instruction.load(a, x, instruction.sharing(target, a));
+    instruction.load(b, y, instruction.sharing(target, b));
+    for (int i = 0; i < instruction.width; ++i) {
+      if (!instruction.active[i]) continue;
+      const Lane product = apply(Op::Mul, type, x[i], scales_target ? old[i] : y[i]);
+      old[i] = apply(Op::Add, type, product, scales_target ? y[i] : old[i]);
+    }
+    instruction.store(target, old);
+  }
+}
+
 }  // namespace sim::ascend

@@ -44,7 +44,7 @@ def fields(launch):
     ("name", "rows", "length", "kernels"),
     [
         ("softmax", 32768, 128, ["rows"]),
-        ("softmax", 4096, 50257, ["held"]),
+        ("softmax", 4096, 50257, ["pair"]),
         ("softmax", 4096, 151936, ["stream"]),
         ("softmax", 2, 151936, ["split_0", "split_1", "split_2"]),
         ("column_sum", 32768, 4096, ["split_0", "split_1"]),
@@ -72,7 +72,7 @@ def test_tiles_cover_a_row_evenly():
     (launch,) = launches("softmax", M=4096, N=151936)
     width = fields(launch)["tile_columns"]
     count = math.ceil(151936 / width)
-    assert width % 32 == 0 and count * width - 151936 < 32 * count
+    assert width % 64 == 0 and count * width - 151936 < 64 * count
 
 
 @pytest.mark.parametrize("cores", [40, 48])

@@ -46,6 +46,8 @@ static void pass_on(GlobalTensor<float> to, GlobalTensor<float> from, int flag =
 }
 static void full(int id = 0) { CrossCoreSetFlag<2, PIPE_FIX>(id); }
 static void await(int id = 0) { CrossCoreWaitFlag(id); }
+static void arrive() { CrossCoreSetFlag<1, PIPE_MTE3>(0); }
+static GlobalTensor<float> others(GlobalTensor<float> w) { return w[GetBlockIdx() ? -32 : 32]; }
 """
 KERNEL = """
 extern "C" __global__ {task} void kernel_{at}(uint64_t sync, GM_ADDR p0, GM_ADDR p1, GM_ADDR p2,
@@ -114,6 +116,22 @@ RULES = {
     "set by one vector core": (
         mixed("await(3);", "if (!bad || GetBlockIdx()) CrossCoreSetFlag<2, PIPE_MTE3>(3);"),
         "flag 3 is not set by both vector cores, so the wait hangs",
+    ),
+    "a pair that meets before its stores": (
+        mixed(
+            "",
+            "if (bad) arrive(); pass_on(w, x); if (!bad) arrive(); await(); pass_on(y, others(w));",
+        ),
+        "race: reads .* may still be writing",
+    ),
+    "one of a pair does not arrive": (
+        mixed("", "if (!bad || !GetBlockIdx()) { arrive(); await(); }"),
+        "flag 0 is not set by both vector cores",
+    ),
+    "a cube core in a pair": (mixed("if (bad) CrossCoreSetFlag<1, PIPE_MTE2>(0);", ""), "mode 1 is for vector"),
+    "one flag in two modes": (
+        mixed("full(!bad);", "arrive(); await(); await(!bad);"),
+        "flag 0 is still set in another mode",
     ),
     "never waited for": (mixed("full(5);", "if (!bad) await(5);"), "flag 5, .* is left set"),
     "set too often": (

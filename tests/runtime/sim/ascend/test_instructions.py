@@ -203,6 +203,12 @@ def reduction_cases():
             lambda a, b, w=width: placed([1, 3, 5], tree_sum(a.reshape(-1, w))[:3]),
             type,
         )
+    for name, function in (
+        ("FusedMulAdd", lambda a, b: a * (a + b) + b),
+        ("MulAddDst", lambda a, b: a * b + (a + b)),
+    ):
+        call = f"Add(d, a, b, {COUNT}); PipeBarrier<PIPE_V>(); {name}(d, a, b, {COUNT})"
+        yield from (Case(call, counted(function), type) for type in FLOATS)
     yield Case(
         "BlockReduceSum(d, a, 2, 32, 1, 1, 4)",
         lambda a, b: placed(lanes(2, 4, 1, 1).ravel(), tree_sum(a.reshape(-1, 8))[:8]),

@@ -134,6 +134,7 @@ RULES = {
         "else Add(a, b, a, 64, 4, {1, 1, 1, 0, 8, 0});",
         "overlap",
     ),
+    "accumulating products": ("MulAddDst(a, b, b, 64, 1 + bad, {1, 1, 1, 0, 8, 8});", "overlap"),
     "accumulating a quotient": ("Div(a, b, a, 64, 1 + bad, {1, 1, 1, 0, 8, 0});", "overlap"),
     "widening in place": (
         "Cast(bad ? a : c, a.ReinterpretCast<half>(), RoundMode::CAST_NONE, 64);",

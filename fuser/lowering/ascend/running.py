@@ -1,0 +1,102 @@
+"""Maxima that run through the tiles of a row lane by lane, and become one value after its loop.
+
+A tile then costs one instruction, where its own total would cost five.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from fuser.ir.dtypes import DataType
+from fuser.ir.index import as_index
+from fuser.ir.kernel import nodes as kir
+from fuser.ir.kernel.traverse import buffers_used, buffers_written
+from fuser.lowering.ascend.math_parts import F32, I32, is_number
+from fuser.lowering.ascend.share_tiles import is_start, outside_guards
+from fuser.lowering.ascend.tiles import LANES, ONE_ELEMENT, Shape, Tiles, as_block
+
+_REPEAT = Shape((as_index(LANES),), (as_index(LANES),))
+_LARGEST = float(np.finfo(np.float32).max)
+_IDENTITIES = {"Add": 0.0, "Max": -math.inf, "Min": math.inf}
+
+
+class Running:
+    """Collects the instructions that go before and after the loop."""
+
+    def __init__(self) -> None:
+        self.before, self.after = Tiles(_REPEAT, []), Tiles(_REPEAT, [])
+
+    def around(self, loop: Iterable[kir.Statement]) -> list[kir.Statement]:
+        return [*self.before.statements, *loop, *self.after.statements]
+
+    def _lanes(self, start: float, dtype: DataType = F32) -> kir.Slice:
+        lanes = self.before.new(dtype)
+        lanes = replace(lanes, buffer=replace(lanes.buffer, is_temporary=False))
+        bits = int(np.float32(start).view(np.int32))
+        value = kir.Constant(start if dtype is F32 else bits, dtype)
+        return self.before.emit("Duplicate", lanes, value, _REPEAT.count)
+
+    def reduced(self, t: Tiles, name: str, x: kir.Slice) -> kir.Slice:
+        """By Add, Max or Min. A lane adds up its terms one by one, so a sum is coarse."""
+        lanes = t.accumulate(name, self._lanes(_IDENTITIES[name]), x)
+        return self.after.reduce_columns(name, lanes)
+
+    def defined_max(self, t: Tiles, x: kir.Slice) -> kir.Slice:
+        """Some number even if a term is NaN, since integers compare whatever their bits.
+
+        As integers the largest of the positive floats is the greatest, and the largest of the
+        negative ones is the least.
+        """
+        ends = (t.accumulate(name, self._lanes(-math.inf, I32), x) for name in ("Max", "Min"))
+        high, low = (self.after.bits("copy", F32, end) for end in list(ends))
+        high = self.after.select(is_number(self.after, high), high, low)
+        return self.after.reduce_columns("Max", self.after.binary("Max", high, low))
+
+    def softmax(self, t: Tiles, x: kir.Slice) -> tuple[kir.Slice, kir.Slice]:
+        """`(peak, sum(exp(x - peak)))` of a row that is not empty.
+
+        Each lane subtracts its own peak, kept finite. So the sum is 0, inf or NaN just where the
+        true peak is -inf, inf or NaN.
+        """
+        small, top, count = t.on(_REPEAT), self._lanes(-_LARGEST), self._lanes(0)
+        old, terms = small.binary("Min", top, _LARGEST), small.dense(0)
+        new = small.binary("Min", t.accumulate("Max", top, x), _LARGEST)
+        below, rise = (
+            t.emit("fuser::less_lanes", t.new(F32), x, new, t.shape.count),
+            small.sub(old, new),
+        )
+        exponentials, scale = t.unary("Exp", below), small.unary("Exp", rise)
+        t.accumulate("Add", terms, exponentials)
+        small.update("FusedMulAdd", count, scale, terms, _REPEAT.count)
+
+        after, one = self.after, self.after.on(ONE_ELEMENT)
+        peaks = after.binary("Min", top, _LARGEST)
+        peak = after.reduce_columns("Max", peaks)
+        block = after.emit("fuser::to_blocks", after.new(F32), peak, ONE_ELEMENT.count)
+        scales = after.unary("Exp", after.sub(peaks, as_block(block.buffer)))
+        total = after.reduce_columns("Add", after.mul(count, scales))
+        extreme = one.unary("Ln", total)
+        is_finite = one.compare("LT", one.unary("Abs", extreme), math.inf)
+        return one.select(is_finite, peak, extreme), one.select(is_finite, total, 1)
+
+
+def totals_of_loops(block: kir.Block) -> Iterator[tuple[kir.Statement, bool]]:
+    """Each accumulation whose total its loop uses for nothing else, and whether the total still
+    holds its identity when that loop begins."""
+    started: set[kir.Buffer] = set()
+    for statement in outside_guards(block):
+        if isinstance(statement, kir.For):
+            line = list(outside_guards(statement.body))
+            for each in (each for each in line if isinstance(each, kir.Accumulate)):
+                totals = buffers_written(each)
+                if totals.isdisjoint(buffers_used(*(other for other in line if other is not each))):
+                    yield each, totals <= started
+            yield from totals_of_loops(statement.body)
+        if is_start(statement):
+            started |= buffers_written(statement)
+        else:
+            started -= buffers_written(statement)
