@@ -16,22 +16,30 @@ HEADER = (
     *("Scalar", "Vector", "Copies", "All"),
 )
 
+# The row lengths of the GPU's shapes, with fewer rows.
 _MATRIX = {"M": 1536, "N": 4096}
 CASES = [
     Case(name, "bf16", sizes)
     for name, sizes in (
         ("bias_gelu", _MATRIX),
-        ("swiglu", _MATRIX),
-        ("softmax", _MATRIX),
+        ("bias_gelu", {"M": 1536, "N": 4099}),
+        ("swiglu", {"M": 480, "N": 14336}),
         ("softmax", {"M": 49152, "N": 128}),
-        ("softmax", {"M": 96, "N": 50257}),
-        ("layer_norm", _MATRIX),
+        ("softmax", {"M": 6144, "N": 1024}),
+        ("softmax", {"M": 768, "N": 8192}),
+        ("softmax", {"M": 192, "N": 32768}),
+        ("softmax", {"M": 192, "N": 50257}),
+        ("softmax", {"M": 96, "N": 131072}),
         ("layer_norm", {"M": 8192, "N": 768}),
+        ("layer_norm", _MATRIX),
+        ("layer_norm", {"M": 384, "N": 16384}),
         ("add_rms_norm", _MATRIX),
         ("add_rms_norm_quant", _MATRIX),
         ("dropout_add_layer_norm", {"M": 1536, "N": 1024}),
         ("rms_norm_backward", _MATRIX),
-        ("cross_entropy", {"M": 96, "N": 50257}),
+        ("rms_norm_backward", {"M": 384, "N": 16384}),
+        ("cross_entropy", {"M": 192, "N": 50257}),
+        ("cross_entropy", {"M": 144, "N": 128256}),
         ("rope", {"B": 2, "H": 6, "S": 4096, "D": 128}),
         ("column_sum", _MATRIX),
         ("total_sum", _MATRIX),

@@ -52,6 +52,7 @@ _RARE_HEADERS = {
     "fuser::random_bits": "fuser_philox.h",
     "fuser::random_tile": "fuser_random.h",
     "fuser::(ramp|paste|offsets_to)": "fuser_parts.h",
+    "fuser::(turn|pick)": "fuser_turns.h",
 }
 
 

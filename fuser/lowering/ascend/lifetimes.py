@@ -10,7 +10,7 @@ from fuser.ir.kernel import nodes as kir
 from fuser.ir.kernel.traverse import buffers_used, buffers_written, walk
 from fuser.lowering.ascend.pipes import is_one_step
 
-_NEVER_IN_PLACE = ("fuser::to_blocks", "fuser::gather", "fuser::close_up")
+_NEVER_IN_PLACE = ("fuser::to_blocks", "fuser::gather", "fuser::close_up", "fuser::turn")
 
 
 @dataclass(frozen=True, slots=True)

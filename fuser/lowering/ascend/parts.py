@@ -18,6 +18,9 @@ Part = Sequence[Index]  # top, bottom, left and right
 OFFSETS = "fuser::offsets_"  # starts the name of what prepares a Gather
 
 _SAME_SIZE = {1: "uint8_t", 2: "uint16_t", 4: "uint32_t"}
+_PATCH_ROWS = 16  # `fuser::turn` writes whole multiples of these
+_PICKED = _PATCH_ROWS * _PATCH_ROWS  # and `fuser::pick` of these elements
+_LONGEST_PICK = 8  # with longer strides the copies outlast even a Gather, which takes less room
 
 
 def _indices(operands: Sequence[kir.Operand]) -> list[Index]:
@@ -85,33 +88,40 @@ def _room(source: kir.Slice) -> int:
 
 def _spaced(t: Tiles, source: kir.Slice, part: Part) -> kir.Slice:
     room, stride, shape = _room(source), source.strides[-1], t.shape
-    row = shape.pitch * room + BLOCK_BYTES
-    wide = t.on(Shape((shape.rows * row,), (shape.most_rows * row,)))
+    is_picked = stride.constant == room <= _LONGEST_PICK and room * source.dtype.size < BLOCK_BYTES
+    size = (shape.size + _PICKED) * room + _PICKED if is_picked else shape.size * room + BLOCK_BYTES
+    wide = t.on(Shape((shape.rows * shape.pitch * room + BLOCK_BYTES,), (size,)))
     arguments: Sequence[Index] = (*part, shape.pitch, _row_stride(source), stride)
     arrived = wide.emit(f"fuser::load_spaced<{room}>", wide.new(source.dtype), source, *arguments)
-    arrived, spacing = _gatherable(wide, arrived), f"<{room}, {_SAME_SIZE[source.dtype.size]}>"
-    offsets = _offsets(t, f"to_close_up{spacing}", arrived.dtype, stride)
-    arguments = (shape.count, *part[2:], shape.pitch, stride)
-    return t.emit(f"fuser::close_up{spacing}", t.new(arrived.dtype), arrived, offsets, *arguments)
+    arrived, spacing = _movable(wide, arrived), f"<{room}, {_SAME_SIZE[source.dtype.size]}>"
+    dtype, arguments = arrived.dtype, (shape.count, *part[2:], shape.pitch)
+    if is_picked:
+        tile, turned = t.new(dtype, round_up(shape.size, _PICKED)), wide.new(dtype)
+        return t.emit(f"fuser::pick{spacing}", tile, arrived, turned, *arguments, scratch=[turned])
+    # For the largest tile, so that one set serves all.
+    geometry = (as_index(dtype.size), shape.most_rows, shape.pitch, stride)
+    offsets = t.emit(f"{OFFSETS}to_close_up{spacing}", t.new(I32), *geometry)
+    return t.emit(f"fuser::close_up{spacing}", t.new(dtype), arrived, offsets, *arguments, stride)
 
 
 def _turned(t: Tiles, source: kir.Slice) -> kir.Slice:
     turned, source = _on_its_side(t), _transposed(source)
     arguments = (*turned.shape.geometry, source.strides[0])
     arrived = turned.emit("fuser::load", turned.new(source.dtype), source, *arguments)
-    arrived = _gatherable(turned, arrived)
-    offsets = _offsets(t, "to_turn", arrived.dtype, turned.shape.most_rows, turned.shape.pitch)
-    return t.emit("fuser::gather", t.new(arrived.dtype), arrived, offsets, t.shape.count)
+    return _turn(t, turned, arrived)
 
 
 def store_turned(t: Tiles, target: kir.Slice, tile: kir.Slice) -> None:
     """Memory runs down the tile's columns."""
     turned = _on_its_side(t)
-    x = _gatherable(t, tile)
-    offsets = _offsets(turned, "to_turn", x.dtype, t.shape.most_rows, t.shape.pitch)
-    x = turned.emit("fuser::gather", turned.new(x.dtype), x, offsets, turned.shape.count)
-    x = _as_loaded(turned, x, tile.dtype)
+    x = _as_loaded(turned, _turn(turned, t, tile), tile.dtype)
     turned.emit("fuser::store", _transposed(target), x, *turned.shape.geometry, target.strides[1])
+
+
+def _turn(to: Tiles, t: Tiles, x: kir.Slice) -> kir.Slice:
+    x, pitch = _movable(t, x), to.shape.pitch
+    result = to.new(x.dtype, round_up(to.shape.most_rows, _PATCH_ROWS) * pitch)
+    return to.emit("fuser::turn", result, x, *t.shape.extents, pitch, t.shape.pitch)
 
 
 def _on_its_side(t: Tiles) -> Tiles:
@@ -123,14 +133,8 @@ def _transposed(place: kir.Slice) -> kir.Slice:
     return replace(place, extents=place.extents[::-1], strides=place.strides[::-1])
 
 
-def _gatherable(t: Tiles, x: kir.Slice) -> kir.Slice:
+def _movable(t: Tiles, x: kir.Slice) -> kir.Slice:
     return t.cast(x, F16) if x.dtype.size == 1 else x
-
-
-def _offsets(t: Tiles, purpose: str, dtype: DataType, *source: Index) -> kir.Slice:
-    """For the largest tile, so that one set serves all."""
-    geometry = (as_index(dtype.size), t.shape.most_rows, t.shape.pitch, *source)
-    return t.emit(OFFSETS + purpose, t.new(I32), *geometry)
 
 
 def _as_loaded(t: Tiles, tile: kir.Slice, dtype: DataType) -> kir.Slice:

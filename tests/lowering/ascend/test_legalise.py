@@ -79,12 +79,12 @@ def test_a_scalar_goes_out_through_the_buffer():
 def test_a_strided_load_is_gathered_with_offsets_made_before_the_loop():
     a = tile("a")
     assert_listing(
-        legal(loop(i, N, kir.Copy(a, far(X, i * 192, 3)), kept(a))),
+        legal(loop(i, N, kir.Copy(a, far(X, i * 192, 9)), kept(a))),
         """
-        fuser::offsets_to_close_up<3, uint32_t>(t, 4, 1, 64, 3)
+        fuser::offsets_to_close_up<8, uint32_t>(t, 4, 1, 64, 9)
         for i < N:
-          fuser::load_spaced<3>(t_1, x[i * 192, 64 by 3], 0, 1, 0, 64, 64, 0, 3)
-          fuser::close_up<3, uint32_t>(a, t_1, t, 64, 0, 64, 64, 3)
+          fuser::load_spaced<8>(t_1, x[i * 192, 64 by 9], 0, 1, 0, 64, 64, 0, 9)
+          fuser::close_up<8, uint32_t>(a, t_1, t, 64, 0, 64, 64, 9)
           fuser::store(y, a, 64)
         """,
     )

@@ -1,4 +1,4 @@
-// Tiles whose elements depend on their position: pads, cats, strided reads and transposes.
+// Tiles whose elements depend on their position: pads, cats and strided reads.
 // A part of a tile is its rows from `top` up to `bottom` and its columns from `left` up to `right`.
 #ifndef FUSER_PARTS_H
 #define FUSER_PARTS_H
@@ -38,7 +38,7 @@ template <class T, int64_t Room> struct Spacing {
         lowest(stride < 0 ? right - 1 : left),
         start(round_up(stride < 0 ? (right - pitch) * step : left * step, kPerBlock<T>)),
         origin(start - lowest * step),
-        row(pitch * Room + kBlockBytes) {}
+        row(pitch * Room) {}
 
   bool is_span;
   int64_t step, lowest, start, origin, row;
@@ -112,7 +112,7 @@ FUSER_INLINE void load_part(const LocalTensor<T>& to, const GlobalTensor<T>& fro
   }
 }
 
-// Reads a part whose columns lie apart. `to` has `Room` elements for each, and 32 more a row.
+// Reads a part whose columns lie apart. `to` has `Room` elements for each, and 32 more.
 template <int64_t Room, class T>
 FUSER_INLINE void load_spaced(const LocalTensor<T>& to, const GlobalTensor<T>& from, int64_t top,
                               int64_t bottom, int64_t left, int64_t right, int64_t pitch,
@@ -138,15 +138,6 @@ FUSER_INLINE void gather(const LocalTensor<T>& to, const LocalTensor<T>& from,
     AscendC::Gather(to[at], from, offsets[at].template ReinterpretCast<uint32_t>(), uint32_t(base),
                     min(count - at, kMostRepeats * kLanes));
   }
-}
-
-// With these, `gather` transposes a tile whose elements have `size` bytes.
-FUSER_INLINE void offsets_to_turn(const LocalTensor<int32_t>& to, int64_t size, int64_t rows,
-                                  int64_t pitch, int64_t from_rows, int64_t from_pitch) {
-  ramp(to, 0, size, from_pitch * size, rows, pitch);
-  AscendC::PipeBarrier<PIPE_V>();
-  const int32_t last = (from_rows * from_pitch - 1) * size;  // the padding must stay inside too
-  AscendC::Mins(to, to, last, rows * pitch);
 }
 
 template <int64_t Room, class Loaded>

@@ -2,7 +2,7 @@
 #ifndef FUSER_RANDOM_H
 #define FUSER_RANDOM_H
 
-#include "fuser_parts.h"
+#include "fuser_turns.h"
 
 namespace fuser {
 
@@ -100,7 +100,10 @@ class Philox {
 FUSER_INLINE void random_rows(const LocalTensor<int32_t>& to, const LocalTensor<int32_t>& planes,
                               int64_t seed, int64_t offset, int64_t first, int64_t stride,
                               int64_t rows, int64_t pitch) {
-  const int64_t counters = pitch / 4 + kBlockLanes, plane = rows * counters, count = rows * pitch;
+  const bool starts_at_word_0 = (first & 3) == 0 && (rows == 1 || (stride & 3) == 0);
+  const bool is_turned = starts_at_word_0 && rows * pitch >= 4 * kLeastInterleaved;
+  const int64_t counters = pitch / 4 + (is_turned ? 0 : kBlockLanes);
+  const int64_t plane = rows * counters, count = rows * pitch;
   const Philox philox(planes, plane);
   ramp(philox.word(0), first & 3, stride, 4, rows, counters);
   ready(), AscendC::ShiftRight(philox.word(0), philox.word(0), 2, plane);
@@ -108,6 +111,7 @@ FUSER_INLINE void random_rows(const LocalTensor<int32_t>& to, const LocalTensor<
   philox.encrypt(seed);
 
   // The n-th word of all is in the plane n % 4, at n / 4.
+  if (is_turned) return ready(), interleave(to, planes, philox.plane(4), plane);
   const LocalTensor<int32_t> n = philox.plane(4);
   ready(), ramp(n, 0, 4 * counters, 1, rows, pitch);
   ramp(to, (first & 3) << 30, (stride & 3) << 30, 0, rows, pitch);  // each row's first word

@@ -11,7 +11,7 @@ from fuser.ir.axis_map import AxisMap
 from fuser.ir.conditions import at_most
 from fuser.ir.domain import ParallelType
 from fuser.ir.fusion import Fusion
-from fuser.ir.index import IndexLike, ceil_div, maximum, minimum, product
+from fuser.ir.index import IndexLike, ceil_div, maximum, minimum, product, round_up
 from fuser.ir.values import TensorView, tensors_in
 from fuser.lowering.hardware import BLOCK_BYTES, CORES
 from fuser.lowering.schedulers.ascend.tiling import TileSteps
@@ -88,7 +88,8 @@ class _Plane:
         across = self._count * ceil_div(self._length, columns)
         # Few planes are cut into a tile for each core.
         most = ceil_div(height, minimum(ceil_div(CORES, maximum(across, 1)), height))
-        rows = steps.rows(most, columns, work, row_step)
+        # Rounding changes nothing, but shows that a transposed tile has whole patches.
+        rows = round_up(steps.rows(most, columns, work, row_step), row_step)
         cores = steps.choose("cores", minimum(maximum(across * ceil_div(height, rows), 1), CORES))
         steps.need(at_most(1, cores))
 

@@ -9,13 +9,15 @@ namespace sim::ascend {
 constexpr int64_t kDispatchCycles = 1;      // of the scalar unit, for any instruction or flag
 constexpr int64_t kLocalScalarCycles = 8;   // GetValue and SetValue
 constexpr int64_t kGlobalScalarCycles = 32;
+constexpr int64_t kListedBlockCycles = 1;   // for each address that TransDataTo5HD is given
 constexpr int64_t kBarrierCycles = 8;
 
 constexpr int64_t kVectorStartCycles = 12;
 // For each 256-byte repeat. Other instructions take 1.
 constexpr int64_t kSlowRepeatCycles = 2;    // Div, Exp, Ln, Sqrt, Rsqrt, Reciprocal, three sources
 constexpr int64_t kReduceRepeatCycles = 7;  // WholeReduce
-constexpr int64_t kGatherRepeatCycles = 8;
+constexpr int64_t kTransposeRepeatCycles = 2;  // TransDataTo5HD, whose repeat has 512 bytes
+constexpr int64_t kGatherLanesPerCycle = 5;  // of either size
 constexpr int64_t kMathInstructions = 20;   // what a high-level function counts as
 
 constexpr int64_t kCopyStartCycles = 100;

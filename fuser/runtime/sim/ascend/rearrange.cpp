@@ -1,4 +1,7 @@
-// Brcb, Gather and CreateVecIndex.
+// Brcb, Gather, TransDataTo5HD and CreateVecIndex.
+#include <bitset>
+
+#include "api_rearrange.h"
 #include "costs.h"
 #include "vector_unit.h"
 
@@ -27,7 +30,7 @@ void gather(Call call, const Lanes& lanes, const Operand& target, const Tile& so
   const int size = size_of(source.type);
   // Unlike other count forms, this one keeps its number of whole repeats in 8 bits.
   if (!lanes.in_repeats) check_range("count", lanes.count, 0, 256 * kRepeatBytes / size - 1);
-  VectorInstruction instruction(lanes, size, kGatherRepeatCycles);
+  VectorInstruction instruction(lanes, size, ceil_div(kRepeatBytes / size, kGatherLanesPerCycle));
   Register result;
   while (instruction.next()) {
     for (int i = 0; i < instruction.width; ++i) {
@@ -41,6 +44,47 @@ void gather(Call call, const Lanes& lanes, const Operand& target, const Tile& so
       result[i] = instruction.read(source, base + offset.bits, size);
     }
     instruction.store(target, result);
+  }
+}
+
+// The 16 source blocks are the rows of a matrix, and its columns fill the target blocks in turn.
+void transpose_blocks(Call call, int64_t repeats, const BlockList& target,
+                      const BlockList& source) {
+  Calling calling(call);
+  check_range("repeatTimes", repeats, 0, 255);
+  check_range("dstRepStride", target.repeat_stride, 0, 65535);
+  check_range("srcRepStride", source.repeat_stride, 0, 65535);
+  if (repeats == 1 && (target.repeat_stride || source.repeat_stride)) {
+    fault("range: a single repeat starts one stride past its lists; give it strides of 0");
+  }
+  for (int i = 0; i < kListedBlocks; ++i) {
+    check_tile(target.blocks[i]);
+    check_tile(source.blocks[i]);
+  }
+  const int size = size_of(source.blocks[0].type);
+  core->pipes.issue(kScalar, 2 * kListedBlocks * kListedBlockCycles);
+  Instruction instruction(kVector, kVectorStartCycles + repeats * kTransposeRepeatCycles);
+  std::bitset<kUnifiedBufferBytes / kBlockBytes> written;
+  for (int64_t repeat = 0; repeat < repeats; ++repeat) {
+    const auto touch = [&](const BlockList& list, int i, Touch how) {
+      const int64_t offset = repeat * list.repeat_stride * kBlockBytes;
+      return instruction.touch(list.blocks[i], offset, kBlockBytes, how);
+    };
+    int64_t rows[kListedBlocks];
+    for (int i = 0; i < kListedBlocks; ++i) rows[i] = touch(source, i, Touch::read);
+    for (int i = 0, element = 0; i < kListedBlocks; ++i) {
+      const int64_t block = touch(target, i, Touch::write);
+      // The order of the writes is not documented.
+      if (written[block / kBlockBytes]) {
+        fault("overlap: two targets share byte %ld of the Unified Buffer", block);
+      }
+      written[block / kBlockBytes] = true;
+      for (int64_t to = block; to < block + kBlockBytes; to += size, ++element) {
+        const int64_t from = rows[element % kListedBlocks] + element / kListedBlocks * size;
+        memcpy(local_data + to, local_data + from, size);
+        memcpy(local_poison + to, local_poison + from, size);
+      }
+    }
   }
 }
 
