@@ -23,7 +23,7 @@ CASES = [
     for name, sizes in (
         ("bias_gelu", _MATRIX),
         ("bias_gelu", {"M": 1536, "N": 4099}),
-        ("swiglu", {"M": 480, "N": 14336}),
+        ("swiglu", {"M": 240, "N": 28672}),
         ("softmax", {"M": 49152, "N": 128}),
         ("softmax", {"M": 6144, "N": 1024}),
         ("softmax", {"M": 768, "N": 8192}),
@@ -37,7 +37,7 @@ CASES = [
         ("add_rms_norm_quant", _MATRIX),
         ("dropout_add_layer_norm", {"M": 1536, "N": 1024}),
         ("rms_norm_backward", _MATRIX),
-        ("rms_norm_backward", {"M": 384, "N": 16384}),
+        ("rms_norm_backward", {"M": 1152, "N": 16384}),
         ("cross_entropy", {"M": 192, "N": 50257}),
         ("cross_entropy", {"M": 144, "N": 128256}),
         ("rope", {"B": 2, "H": 6, "S": 4096, "D": 128}),

@@ -8,12 +8,11 @@ from tests.support.fusions import compiled, example, random_inputs
 
 # Those whose arithmetic outlasts their copies, and by how much at most; docs/ascend.md says why.
 VECTOR_BOUND = {
-    "softmax bf16 96x50257": 1.7,
-    "layer_norm bf16 8192x768": 1.35,
-    "cross_entropy bf16 96x50257": 2.5,
-    "image_prep bf16 8x512x512": 1.05,
-    "dropout_add_layer_norm bf16 1536x1024": 12.5,
+    "cross_entropy bf16 192x50257": 1.08,
+    "dropout_add_layer_norm bf16 1536x1024": 11,
 }
+# Those in which a pair of cores waits for each other's totals, and their cycles over their copies'.
+WAITING = {"softmax bf16 192x32768": 1.37, "softmax bf16 192x50257": 1.25}
 MOST_SCALAR_ACCESSES = 2000  # of about five million elements
 
 
@@ -27,7 +26,7 @@ def test_large_inputs_keep_the_chip_busy(case):
         assert launch.cores_used == 48
         assert typical_copy(launch) >= 16384 or launch.unified_buffer_bytes > 188_160 / 2
         assert vector <= copies * VECTOR_BOUND.get(case.name, 1)
-        assert launch.cycles <= 1.1 * max(vector, copies)  # the pipes overlap
+        assert launch.cycles <= WAITING.get(case.name, 1.1) * max(vector, copies)  # pipes overlap
 
 
 @pytest.mark.parametrize("name", ["softmax", "layer_norm"])

@@ -249,7 +249,9 @@ class _Tiling:
         rows, steps = self.rows, self._steps()
         width, depth = rows.count, rows.length
         if splits:
-            steps.need(less(width, CORES * _COLUMN_STEP), at_most(CORES * 4, depth))
+            # Narrow strips copy badly, and with many rows the partial results hardly count.
+            widest = minimum(maximum(depth * 16, CORES * _COLUMN_STEP), CORES * _COLUMN_STEP * 4)
+            steps.need(less(width, widest), at_most(CORES * 4, depth))
             depth = share = steps.share("core_rows", depth, width)
         else:
             width = share = steps.share("core_columns", width, depth, _COLUMN_STEP // 8)

@@ -48,6 +48,8 @@ def fields(launch):
         ("softmax", 4096, 151936, ["stream"]),
         ("softmax", 2, 151936, ["split_0", "split_1", "split_2"]),
         ("column_sum", 32768, 4096, ["split_0", "split_1"]),
+        ("column_sum", 32768, 16384, ["split_0", "split_1"]),
+        ("column_sum", 256, 16384, ["columns"]),
         ("column_sum", 64, 65536, ["columns"]),
         ("bias_gelu", 2, 151936, ["few_rows"]),
         ("transpose_add", 8192, 8192, ["planes"]),
