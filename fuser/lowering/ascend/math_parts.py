@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 from fuser.ir.dtypes import DataType
 from fuser.ir.kernel import nodes as kir
+from fuser.lowering.ascend import folds
 from fuser.lowering.ascend.tiles import Mask, Tiles, Value
 
 F32, I32 = DataType.Float, DataType.Int32
@@ -72,7 +73,7 @@ def mended(
     The scalar unit waits for one sum a tile, and reads the elements only if that is NaN.
     """
     result = t.select(is_right, fast, math.nan)
-    total = t.reduce_columns("Add", result)
+    total = folds.reduce_columns(t, "Add", result)
     if len(t.shape.extents) == 2:
-        total = t.on(t.shape.along(0)).reduce_columns("Add", total)
+        total = folds.reduce_columns(t.on(t.shape.along(0)), "Add", total)
     return t.emit(f"fuser::mend<fuser::{routine}>", result, total, a, b, *t.shape.geometry)

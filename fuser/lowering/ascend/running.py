@@ -15,6 +15,7 @@ from fuser.ir.dtypes import DataType
 from fuser.ir.index import as_index
 from fuser.ir.kernel import nodes as kir
 from fuser.ir.kernel.traverse import buffers_used, buffers_written
+from fuser.lowering.ascend import folds
 from fuser.lowering.ascend.math_parts import F32, I32, is_number
 from fuser.lowering.ascend.share_tiles import is_start, outside_guards
 from fuser.lowering.ascend.tiles import LANES, ONE_ELEMENT, Shape, Tiles, as_block
@@ -42,8 +43,8 @@ class Running:
 
     def reduced(self, t: Tiles, name: str, x: kir.Slice) -> kir.Slice:
         """By Add, Max or Min. A lane adds up its terms one by one, so a sum is coarse."""
-        lanes = t.accumulate(name, self._lanes(_IDENTITIES[name]), x)
-        return self.after.reduce_columns(name, lanes)
+        lanes = folds.accumulate(t, name, self._lanes(_IDENTITIES[name]), x)
+        return folds.reduce_columns(self.after, name, lanes)
 
     def defined_max(self, t: Tiles, x: kir.Slice) -> kir.Slice:
         """Some number even if a term is NaN, since integers compare whatever their bits.
@@ -51,10 +52,12 @@ class Running:
         As integers the largest of the positive floats is the greatest, and the largest of the
         negative ones is the least.
         """
-        ends = (t.accumulate(name, self._lanes(-math.inf, I32), x) for name in ("Max", "Min"))
+        ends = (
+            folds.accumulate(t, name, self._lanes(-math.inf, I32), x) for name in ("Max", "Min")
+        )
         high, low = (self.after.bits("copy", F32, end) for end in list(ends))
         high = self.after.select(is_number(self.after, high), high, low)
-        return self.after.reduce_columns("Max", self.after.binary("Max", high, low))
+        return folds.reduce_columns(self.after, "Max", self.after.binary("Max", high, low))
 
     def softmax(self, t: Tiles, x: kir.Slice) -> tuple[kir.Slice, kir.Slice]:
         """`(peak, sum(exp(x - peak)))` of a row that is not empty.
@@ -64,21 +67,21 @@ class Running:
         """
         small, top, count = t.on(_REPEAT), self._lanes(-_LARGEST), self._lanes(0)
         old, terms = small.binary("Min", top, _LARGEST), small.dense(0)
-        new = small.binary("Min", t.accumulate("Max", top, x), _LARGEST)
+        new = small.binary("Min", folds.accumulate(t, "Max", top, x), _LARGEST)
         below, rise = (
             t.emit("fuser::less_lanes", t.new(F32), x, new, t.shape.count),
             small.sub(old, new),
         )
         exponentials, scale = t.unary("Exp", below), small.unary("Exp", rise)
-        t.accumulate("Add", terms, exponentials)
+        folds.accumulate(t, "Add", terms, exponentials)
         small.update("FusedMulAdd", count, scale, terms, _REPEAT.count)
 
         after, one = self.after, self.after.on(ONE_ELEMENT)
         peaks = after.binary("Min", top, _LARGEST)
-        peak = after.reduce_columns("Max", peaks)
+        peak = folds.reduce_columns(after, "Max", peaks)
         block = after.emit("fuser::to_blocks", after.new(F32), peak, ONE_ELEMENT.count)
         scales = after.unary("Exp", after.sub(peaks, as_block(block.buffer)))
-        total = after.reduce_columns("Add", after.mul(count, scales))
+        total = folds.reduce_columns(after, "Add", after.mul(count, scales))
         extreme = one.unary("Ln", total)
         is_finite = one.compare("LT", one.unary("Abs", extreme), math.inf)
         return one.select(is_finite, peak, extreme), one.select(is_finite, total, 1)

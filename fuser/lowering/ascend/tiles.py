@@ -10,14 +10,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from fuser.ir.dtypes import DataType, Number
-from fuser.ir.index import ONE, ZERO, Index, as_index, ceil_div, maximum, minimum, round_up
+from fuser.ir.index import ONE, ZERO, Index, as_index, ceil_div, minimum, round_up
 from fuser.ir.kernel import nodes as kir
 from fuser.lowering.hardware import BLOCK_BYTES
 
 LANES = 64  # 32-bit elements in one repeat of an instruction
-_BLOCK_LANES = 8
+BLOCK_LANES = 8
 _FEW_REPEATS = 5  # of a row; as kFewRepeats
-_BLOCK_A_ROW = (as_index(_BLOCK_LANES), ZERO)  # strides
+_BLOCK_A_ROW = (as_index(BLOCK_LANES), ZERO)  # strides
 
 Value = kir.Operand | Number
 
@@ -151,7 +151,7 @@ class Tiles:
             return "fuser::kColumn", value
         shape = self.shape
         for_parts = shape.most_rows * LANES * minimum(shape.pitch // (_FEW_REPEATS * LANES), 1)
-        size = round_up(shape.most_rows, _BLOCK_LANES) * _BLOCK_LANES + for_parts
+        size = round_up(shape.most_rows, BLOCK_LANES) * BLOCK_LANES + for_parts
         blocks = replace(self.new(value.dtype, size), strides=_BLOCK_A_ROW)
         return "fuser::kColumn", self.emit(
             "fuser::to_blocks", blocks, value, shape.rows, shape.pitch
@@ -279,46 +279,4 @@ class Tiles:
         left, right = self.dense(a), b if is_scalar(b) else self.dense(b)
         return self.emit(
             "fuser::select", self.new(a.dtype), mask.bits, left, right, self.shape.count
-        )
-
-    # Reductions, by Add, Max or Min
-
-    def _row_totals(self, dtype: DataType) -> tuple[kir.Slice, kir.Slice]:
-        """A result for each row, and the room in which the rows are folded."""
-        has_rows, pitch = len(self.shape.extents) == 2, self.shape.pitch
-        result = self.on(self.shape.along(0) if has_rows else ONE_ELEMENT).new(dtype)
-        width = minimum(maximum(pitch // _BLOCK_LANES, LANES), 4 * LANES) if has_rows else LANES
-        return result, self.new(dtype, self.shape.most_rows * (width + _BLOCK_LANES))
-
-    def reduce_columns(self, name: str, x: kir.Slice) -> kir.Slice:
-        """One result a row."""
-        result, room = self._row_totals(x.dtype)
-        name = f"fuser::reduce_columns<fuser::{name}>"
-        return self.emit(name, result, x, room, *self.shape.geometry, scratch=[room])
-
-    def reduce_magnitudes(self, x: kir.Slice) -> tuple[kir.Slice, kir.Slice]:
-        """For each row of absolute values, their Max, and a sum that is NaN if one of them is."""
-        result, room = self._row_totals(x.dtype)
-        sums = replace(result, buffer=replace(result.buffer))
-        arguments = (sums, x, room, *self.shape.geometry)
-        return self.emit("fuser::reduce_magnitudes", result, *arguments, scratch=[sums, room]), sums
-
-    def reduce_products(self, a: kir.Slice, b: kir.Slice) -> kir.Slice:
-        """The sum of `a * b` for each row, in half the room that the products would take."""
-        half = minimum(ceil_div(self.shape.pitch, 2 * LANES) * LANES, self.shape.pitch)
-        result, room = self._row_totals(a.dtype)
-        scratch = [self.new(a.dtype, self.shape.most_rows * half), room]
-        sizes = (*self.shape.geometry, half)
-        return self.emit("fuser::reduce_products", result, a, b, *scratch, *sizes, scratch=scratch)
-
-    def accumulate(self, name: str, lanes: kir.Slice, x: kir.Slice) -> kir.Slice:
-        """Folds a tile of one row onto the one repeat `lanes`."""
-        return self.update(f"fuser::accumulate<fuser::{name}>", lanes, x, self.shape.count)
-
-    def reduce_rows(self, name: str, x: kir.Slice) -> kir.Slice:
-        """One result a column. The rows are halved again and again, in the result's own buffer."""
-        size = ceil_div(self.shape.most_rows, 2) * self.shape.pitch
-        result = self.on(self.shape.along(1)).new(x.dtype, size)
-        return self.emit(
-            f"fuser::reduce_rows<fuser::{name}>", result, x, self.shape.rows, self.shape.pitch
         )

@@ -1,31 +1,26 @@
-"""Reductions and normalisations. Short rows go many to a tile, long ones are held or streamed,
-and cores share the reduced axis when the kept one cannot keep them busy."""
+"""Reductions and normalisations. Short rows go many to a tile, and cores share the reduced axis
+when the kept one cannot keep them busy."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from fuser.ir.conditions import Compare, Condition, at_most, less
+from fuser.ir.conditions import Condition, at_most, less
 from fuser.ir.domain import MemoryType, ParallelType
-from fuser.ir.exprs import Elementwise
-from fuser.ir.fusion import Fusion, expressions_of
-from fuser.ir.index import ONE, Index, as_index, ceil_div, maximum, minimum
+from fuser.ir.fusion import Fusion
+from fuser.ir.index import ONE, Index, as_index, maximum, minimum
 from fuser.ir.values import TensorView
 from fuser.lowering import arguments
-from fuser.lowering.ascend.tiles import LANES
-from fuser.lowering.hardware import BUFFER_BYTES, CORES, Hardware
+from fuser.lowering.hardware import CORES, Hardware
+from fuser.lowering.schedulers.ascend.long_rows import long_rows
 from fuser.lowering.schedulers.ascend.tiling import TileSteps
-from fuser.lowering.schedulers.paired import in_one_pass, needs_one_pass
 from fuser.lowering.schedulers.partials import finish_later
 from fuser.lowering.schedulers.rows import Rows, find_rows
 from fuser.lowering.schedulers.variant import Copies, Declined, Variant
 
 _LONG_ROW = 16384  # elements; a shorter row is never worth a second launch
 _COLUMN_STEP = 256  # elements: cores meet on 512-byte boundaries
-_MOST_TILES = {"wide": 4, "pair": 8}  # of one core's part of a row
-_CHEAP_OPS = {"set", "cast", "neg", "add", "sub", "mul"}
-_ON_TILES = ("max",)  # the first reductions of the pairs that the vector unit has
 _PARTIALS = 64  # a tile of partial results; one for each core fits
 _STRIP = 128  # columns of partial results for one core to add up
 _ROWS_FOR_A_TREE = 16  # fewer rows a tile leave the vector unit with short instructions
@@ -47,7 +42,8 @@ def reduction_tiles(fusion: Fusion, hardware: Hardware) -> list[Variant] | Decli
         if not rows.is_inner:
             variants += [tiling.columns(splits=True), tiling.columns(splits=False)]
         else:
-            variants += [tiling.split(), tiling.whole_rows(), *tiling.long_rows()]
+            variants += [tiling.split(), tiling.whole_rows()]
+            variants += long_rows(rows, tiling.layout, tiling.suffix)
     return variants
 
 
@@ -57,18 +53,6 @@ def _with_adjacent_columns(rows: Rows) -> tuple[Rows, list[int]]:
     outer = [a for a in along if any(min(a, along[-1]) < b < max(a, along[-1]) for b in across)]
     run = [at for at in along if at not in outer]
     return replace(rows, reduced=run) if rows.is_inner else replace(rows, kept=run), outer
-
-
-def _leaves_room(held_bytes: Index) -> Compare:
-    """Holding a row pays only while nearly a third of the buffer is left for the tiles."""
-    return at_most(held_bytes * 24, BUFFER_BYTES * 17)
-
-
-def _is_costly(rows: Sequence[TensorView]) -> bool:
-    """Whether it takes more than a pass an op to compute these again."""
-    whole = (e for e in expressions_of(rows) if any(e.result.extents == t.extents for t in rows))
-    ops = (expr.op.name for expr in whole if isinstance(expr, Elementwise))
-    return not _CHEAP_OPS.issuperset(ops)
 
 
 def _bind(tensor: TensorView) -> None:
@@ -83,10 +67,6 @@ class _Tiling:
     outer: list[int]  # axes of the reduction that are in neither group of `rows`
     layout: Condition
     suffix: str
-
-    @property
-    def is_dense(self) -> bool:
-        return not self.suffix
 
     def _steps(self) -> TileSteps:
         return TileSteps(self.rows.fusion, self.rows.lanes, self.layout)
@@ -112,74 +92,6 @@ class _Tiling:
             self._finish(copy, rows.reused)
 
         return steps.variant("rows" + self.suffix, apply, wide=True)
-
-    def long_rows(self) -> list[Variant]:
-        """A row at a time, in pieces, and as much of it kept between the passes as fits."""
-        rows = self.rows
-        if not rows.reused or (self.is_dense and needs_one_pass(rows, _ON_TILES)):
-            return [self.stream()]
-        is_wider = set(rows.reused_wide) != set(rows.reused_inputs)
-        if not self.is_dense:
-            return [self.held(), self.stream()]
-        # A pair waits at each swap, which costs more than to do cheap arithmetic again.
-        shared = [self.wide("pair", 2), self.held()]
-        shared = shared if _is_costly(rows.reused_wide) else shared[::-1]
-        return [*[self.wide("wide", 1)] * is_wider, *shared, self.stream()]
-
-    def wide(self, name: str, cores: int) -> Variant:
-        """Keeps what is needed again, so that nothing is computed twice."""
-        rows, steps = self.rows, self._steps()
-        length = ceil_div(rows.length, cores)
-        steps.need(at_most(cores, CORES), _leaves_room(length * rows.wide_bytes))
-        share, columns = self._pieces(steps, cores)
-        # Copies go on during the middle passes only for as many tiles as the queues hold.
-        steps.need(at_most(length, columns * _MOST_TILES[name]))
-
-        def apply(copy: Copies) -> None:
-            self._in_pieces(copy, share, columns, cores)
-            self._finish(copy, rows.reused_wide)
-
-        return steps.variant(name, apply, wide=True)
-
-    def held(self) -> Variant:
-        """Keeps the inputs, in their own types."""
-        rows, steps = self.rows, self._steps()
-        steps.need(_leaves_room(rows.length * sum(t.type.size for t in rows.reused_inputs)))
-        share, columns = self._pieces(steps)
-
-        def apply(copy: Copies) -> None:
-            self._in_pieces(copy, share, columns)
-            self._finish(copy, rows.reused_inputs)
-
-        return steps.variant("held" + self.suffix, apply, wide=True)
-
-    def stream(self) -> Variant:
-        """Reads a row again for each pass. Empty rows are left to the strided variant."""
-        steps = self._steps()
-        steps.need(*[at_most(1, self.rows.length)] * self.is_dense)
-        share, columns = self._pieces(steps)
-
-        def apply(copy: Copies) -> None:
-            rows, copy = in_one_pass(self.rows, copy, _ON_TILES if self.is_dense else ())
-            tiling = replace(self, rows=rows)
-            tiling._in_pieces(copy, share, columns)
-            tiling._finish(copy)
-
-        return steps.variant("stream" + self.suffix, apply, wide=True)
-
-    def _pieces(self, steps: TileSteps, cores: int = 1) -> tuple[Index, Index]:
-        """How many rows go to each group of `cores`, and the width of a tile."""
-        length = ceil_div(self.rows.length, cores)
-        share = steps.share("core_rows", self.rows.count, length, sharers=CORES // cores)
-        return share, steps.columns(length, share * length, step=LANES)
-
-    def _in_pieces(self, copy: Copies, share: Index, columns: Index, cores: int = 1) -> None:
-        tensor = self.rows.as_matrix(copy).split(-1, columns)
-        tensor.axis(-1).parallelize(ParallelType.vectorize)
-        if self.rows.kept:
-            tensor.split(-3, share).axis(-4).parallelize(ParallelType.core)
-        if cores > 1:  # [core, rows, tiles, cluster, columns]
-            tensor.split(-2, cores).axis(-2).parallelize(ParallelType.cluster)
 
     def split(self) -> Variant:
         rows, steps = self.rows, self._steps()

@@ -128,7 +128,10 @@ RULES = {
         mixed("", "if (!bad || !GetBlockIdx()) { arrive(); await(); }"),
         "flag 0 is not set by both vector cores",
     ),
-    "a cube core in a pair": (mixed("if (bad) CrossCoreSetFlag<1, PIPE_MTE2>(0);", ""), "mode 1 is for vector"),
+    "a cube core in a pair": (
+        mixed("if (bad) CrossCoreSetFlag<1, PIPE_MTE2>(0);", ""),
+        "mode 1 is for vector",
+    ),
     "one flag in two modes": (
         mixed("full(!bad);", "arrive(); await(); await(!bad);"),
         "flag 0 is still set in another mode",
