@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from fuser.ir.domain import ParallelType
-from fuser.ir.index import ONE, ZERO, Index
+from fuser.ir.index import ONE, ZERO, Index, round_up
 from fuser.ir.kernel import nodes as kir
 from fuser.ir.kernel.traverse import slices
 from fuser.lowering.ascend.tiles import ONE_ELEMENT
 from fuser.lowering.context import Context
 
 _RANK = kir.LAUNCH_INDEX[ParallelType.cluster]
+_LINE_BYTES = 512  # accesses to one line take turns, so each pair has lines of its own
 
 
 def swap_totals(kernel: kir.Kernel, context: Context) -> kir.Kernel:
@@ -20,15 +21,18 @@ def swap_totals(kernel: kir.Kernel, context: Context) -> kir.Kernel:
     if ParallelType.cluster not in kernel.launch:
         return kernel
     scratch = dict(kernel.scratch)
+    pair = kir.LAUNCH_INDEX[ParallelType.core] if ParallelType.core in kernel.launch else ZERO
 
     def swapped(reduce: kir.ThreadReduce, turn: Index, turns: Index) -> Iterator[kir.Statement]:
         totals, arrivals = slices(reduce.targets), []
         for total in totals:
             far = kir.Buffer("swapped", total.dtype, kir.Space.GLOBAL, crosses_threads=True)
-            scratch[far] = context.on_host(turns * 2)
-            yield kir.Copy(kir.Slice(far, turn * 2 + _RANK), total)
+            room = round_up(turns * 2, _LINE_BYTES // total.dtype.size)
+            scratch[far] = context.on_host(room * kernel.extent(ParallelType.core))
+            first = pair * room + turn * 2
+            yield kir.Copy(kir.Slice(far, first + _RANK), total)
             near = kir.Buffer("", total.dtype, size=ONE, is_temporary=True)
-            arrivals.append(kir.Copy(_tile(near, ZERO), _tile(far, turn * 2 + 1 - _RANK)))
+            arrivals.append(kir.Copy(_tile(near, ZERO), _tile(far, first + 1 - _RANK)))
         yield kir.Instruction("fuser::meet")
         yield from arrivals
         theirs = tuple(kir.Slice(place.buffer) for place in slices(a.target for a in arrivals))
@@ -49,9 +53,7 @@ def swap_totals(kernel: kir.Kernel, context: Context) -> kir.Kernel:
             else:
                 yield statement
 
-    has_cores = ParallelType.core in kernel.launch
-    pair = kir.LAUNCH_INDEX[ParallelType.core] if has_cores else ZERO
-    body = tuple(visit(kernel.body, pair, kernel.extent(ParallelType.core)))
+    body = tuple(visit(kernel.body, ZERO, ONE))
     return replace(kernel, body=body, scratch=scratch, task=kir.Task.PAIR)
 
 
