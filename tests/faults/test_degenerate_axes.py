@@ -31,6 +31,17 @@ def test_an_axis_that_is_only_so_at_run_time(results, device):
         executable.validate([np.broadcast_to(normal(3, 1, 8), (3, extent, 8))])
 
 
+@pytest.mark.parametrize("flags", ["none, false", "false, none", "none, true", "none, none"])
+def test_an_empty_input_has_no_memory_though_its_empty_axis_is_expanded(flags, device):
+    body = "return sum(x, [0]), sum(x, [1]), x * 2 + y"
+    fusion = fusion_of(f"x: f32[M, N] contiguity=[{flags}], y: f32[M, N]", body)
+    executable = fuser.compile(fusion, device)
+    strides = [0 if flag == "none" else 4 for flag in flags.split(", ")]
+    for shape in ((0, 96), (96, 0), (4, 96)):
+        x = np.lib.stride_tricks.as_strided(normal(96), shape, strides)
+        executable.validate([x, normal(*shape)])
+
+
 @pytest.mark.parametrize("extent", [0, 1])
 def test_an_axis_that_is_declared_so(extent, device):
     body = f"B = as_size({extent}); y = x * 2; return {', '.join(MEETINGS.values())}"

@@ -132,6 +132,16 @@ def test_f32_is_true_f32_unless_asked(device, tf32, m, n, k):
     assert error < (5e-2 if tf32 else 5e-5)
 
 
+@pytest.mark.xfail(
+    raises=fuser.ValidationError,
+    strict=True,
+    reason="TF32 holds denormals more coarsely than the tolerance of 2^-10 allows",
+)
+def test_tf32_with_denormal_operands():
+    a, b = np.full((16, 8), 1.25 * 2.0**-136, np.float32), np.ones((8, 16), np.float32)
+    run(lambda ops, a, b: ops.matmul(a, b, tf32=True), "cuda-sim", a, b)
+
+
 @pytest.mark.parametrize(
     "dtype", [np.float64, ml_dtypes.float8_e4m3fn, np.int8, np.int32, np.int64]
 )

@@ -9,7 +9,7 @@ from dataclasses import replace
 from fuser.ir.conditions import at_most
 from fuser.ir.exprs import Resize
 from fuser.ir.facts import Facts
-from fuser.ir.index import Index, Role, product, substitute
+from fuser.ir.index import Index, Role, minimum, product, substitute
 from fuser.ir.kernel.nodes import Buffer, Kernel, Space
 from fuser.ir.values import Scalar, TensorView, Value, tensors_in
 from fuser.lowering import arguments
@@ -73,7 +73,8 @@ def _argument(value: Value, addresses: Facts, context: Context) -> Buffer:
     dense = arguments.known_strides(value, arguments.is_dense(value))
     is_dense = context.strides[value] == tuple(map(context.size, dense))
     axes = zip(value.extents, value.layout.contiguity, strict=True)
-    size = product(context.size(extent) for extent, flag in axes if flag is not None)
+    # An expanded axis takes no memory, but if it is empty the tensor has none at all.
+    size = product(context.size(minimum(n, 1) if flag is None else n) for n, flag in axes)
     return Buffer(
         value.label,
         value.type,
