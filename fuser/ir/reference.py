@@ -164,8 +164,10 @@ def multiplied(a: Array, b: Array, dtype: DataType) -> Array:
     """The matrix product of widened operands, without rounding to `dtype`."""
     if not dtype.is_float:
         return np.asarray(np.matmul(a, b, dtype=dtype.numpy))
-    is_finite = np.isfinite(a).all() and np.isfinite(b).all()  # else BLAS may skip a 0 * inf
-    return np.asarray(a @ b if is_finite else np.einsum("...mk,...kn->...mn", a, b))
+    if np.isfinite(a).all() and np.isfinite(b).all():  # else BLAS may skip a 0 * inf
+        return np.asarray(a @ b)
+    # Copies, since einsum takes an expanded factor out of the sum, and inf - inf with it.
+    return np.asarray(np.einsum("...mk,...kn->...mn", a.copy(), b.copy()))
 
 
 def rows(x: Array, axes: Sequence[int]) -> Array:

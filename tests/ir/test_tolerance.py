@@ -40,6 +40,16 @@ def judge(body, *arrays):
     return lambda output: compare(fusion, arrays, [np.asarray(output).astype(dtype)]).ok
 
 
+@pytest.mark.parametrize("is_first", [True, False])
+def test_an_expanded_infinity_against_both_signs_gives_nan(is_first):
+    def product(ops, x, y):
+        x = ops.expand(x, [16, 16])
+        return ops.matmul(x, y) if is_first else ops.matmul(y, x)
+
+    passes = judge(product, np.full((1, 1), INF, f32), normal(16, 16))
+    assert passes(np.full((16, 16), NAN)) and not passes(np.full((16, 16), INF))
+
+
 def summed(x, run, strided=False):
     """Sums of rows in their own type: serial runs of `run` terms, then a serial run of those."""
     x = np.pad(x, [(0, 0), (0, -x.shape[1] % run)])
