@@ -37,12 +37,15 @@ def multiply_fragments(stage: Stage, locate: Locate, context: Context) -> kir.Bl
     _check(stage, fragments)
     a, b = (_Operand(stage, product, fragments, at, locate, context) for at in (0, 1))
     _, *registers = fragments.loops
-    down, across = (stage.index[axis] for axis in registers[:2])
-    first = {**stage.index, **dict.fromkeys(registers[2:], ZERO)}
+    name, outer = "mma", registers[:2]
+    if product.tf32:  # one call, since the warp decides for all its fragments whether TF32 will do
+        name, outer = f"mma_tf32<{outer[0].extent}, {outer[1].extent}>", []
+    first = {**stage.index, **dict.fromkeys(registers[len(outer) :], ZERO)}
+    down, across = (first[axis] for axis in registers[:2])
     sums = kir.Element(stage.tensor, tuple(first[axis] for axis in stage.kept))
     factors = a.registers(down * 4), b.registers(across * 2)
-    mma = _instruction("mma", sums, *factors, accumulates=True)
-    loops = [axis for axis in registers[:2] if axis in stage.loops]
+    mma = _instruction(name, sums, *factors, accumulates=True)
+    loops = [axis for axis in outer if axis in stage.loops]
     return (*a.load(), *b.load(), *stage.over(loops, (mma,)))
 
 

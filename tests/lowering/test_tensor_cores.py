@@ -38,6 +38,16 @@ def test_legal_variations_are_right(old, new, sizes):
     fuser.compile(changed(old, new), "cuda-sim").validate(operands(*sizes))
 
 
+@pytest.mark.parametrize("memory", ["local", "shared"])
+@pytest.mark.parametrize("scale", [1, 2.0**-140])
+def test_tf32_by_hand(memory, scale):
+    text = TEXT.replace("f16[", "f32[").replace("dtype=f32", "tf32=true")
+    text = text.replace("split(3, 16).split(1, 16)", "split(3, 8).split(1, 16)")
+    text = text.replace("cache_before()", f"cache_before().set_memory_type({memory})")
+    a, w = normal(33, 65, dtype=np.float32), normal(17, 65, dtype=np.float32)
+    fuser.compile(fuser.parse(text), "cuda-sim").validate([a * np.float32(scale), w * 1024])
+
+
 def test_the_schedule_prints_and_parses():
     text = str(fuser.parse(TEXT))
     assert str(fuser.parse(text)) == text

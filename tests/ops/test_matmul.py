@@ -32,6 +32,15 @@ BATCHES = [
     ((2, 1, 3, 5), (4, 5, 6)),
     ((2, 3, 1), (2, 1, 4)),
 ]
+LARGEST = float(np.finfo(np.float32).max)
+BEYOND_TF32 = [
+    (1.25 * 2.0**-136, 1),
+    (2.0**-149, 1e30),
+    (2.0**-149, np.inf),
+    (LARGEST, 1e-3),
+    (-LARGEST, 0),
+    (np.nan, 1),
+]
 
 
 def matmul(ops, a, b):
@@ -132,14 +141,13 @@ def test_f32_is_true_f32_unless_asked(device, tf32, m, n, k):
     assert error < (5e-2 if tf32 else 5e-5)
 
 
-@pytest.mark.xfail(
-    raises=fuser.ValidationError,
-    strict=True,
-    reason="TF32 holds denormals more coarsely than the tolerance of 2^-10 allows",
-)
-def test_tf32_with_denormal_operands():
-    a, b = np.full((16, 8), 1.25 * 2.0**-136, np.float32), np.ones((8, 16), np.float32)
-    run(lambda ops, a, b: ops.matmul(a, b, tf32=True), "cuda-sim", a, b)
+@pytest.mark.parametrize(("x", "y"), BEYOND_TF32)
+def test_operands_that_tf32_cannot_hold(device, x, y, monkeypatch):
+    monkeypatch.setenv("FUSER_CUBLAS", "0")
+    for left, right in (x, y), (y, x):
+        a, b = np.full((16, 8), left, np.float32), np.full((8, 16), right, np.float32)
+        result = run(lambda ops, a, b: ops.matmul(a, b, tf32=True), device, a, b)
+        np.testing.assert_allclose(result, np.float32(8 * x * y), rtol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ _FORMS = {
     "take": ("auto {0} = {1}.AllocTensor<{T}>();",),
     "hand_over": ("{1}.EnQue({0});", "{0} = {1}.DeQue<{T}>();"),
     "release": ("{1}.FreeTensor({0});",),
-    "cube": ("fuser::Cube<{T}, fuser::{2}, fuser::{3}, {U}, {4}> cube;",),
+    "cube": ("fuser::Cube<{T}, fuser::{2}, fuser::{3}, {U}> cube;",),
 }
 _TASKS = {
     kir.Task.VECTOR: ("__vector__", "GetBlockIdx()", "blocks"),

@@ -171,8 +171,7 @@ class _Lowering:
             for position, along_k in enumerate(self._along_k)
         )
         types = (kir.Slice(place.buffer) for place in (call.reads[0], *call.writes))
-        is_tf32 = self._product.expr.tf32 and call.reads[0].dtype is DataType.Float
-        start = kir.Instruction("cube", (*types, *layouts, str(is_tf32).lower()))
+        start = kir.Instruction("cube", (*types, *layouts))
         if tiling.is_bare:
             body = (start, kir.For(round_, rounds, ParallelType.serial, work))
             return replace(kernel, task=kir.Task.CUBE, launch={ParallelType.core: cubes}, body=body)

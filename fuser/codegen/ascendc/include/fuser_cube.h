@@ -26,7 +26,7 @@ using Catlass::layout::RowMajor;
 
 // Multiplies tiles of up to 128 rows and 256 columns, whose sums fill L0C. Two buffers of 512 bytes
 // of terms fit L1, and two of 128 bytes fit L0A and L0B.
-template <class T, class LayoutA, class LayoutB, class Result, bool tf32> class Cube {
+template <class T, class LayoutA, class LayoutB, class Result> class Cube {
   template <uint32_t bytes> using Tile = Catlass::GemmShape<128, 256, bytes / sizeof(T)>;
   template <class Element, class Layout> using Matrix = Catlass::Gemm::GemmType<Element, Layout>;
   using Block = Catlass::Gemm::Block::BlockMmad<Catlass::Gemm::MmadAtlasA2Pingpong<true>, Tile<512>,
@@ -35,11 +35,8 @@ template <class T, class LayoutA, class LayoutB, class Result, bool tf32> class 
 
  public:
   // The mode outlives a kernel, so true f32 does not rely on what the last one left.
-  FUSER_INLINE Cube() : block_(resource_) { AscendC::SetHF32Mode(tf32); }
-  FUSER_INLINE ~Cube() {
-    AscendC::PipeBarrier<PIPE_ALL>();
-    if (tf32) AscendC::SetHF32Mode(false);
-  }
+  FUSER_INLINE Cube() : block_(resource_) { AscendC::SetHF32Mode(false); }
+  FUSER_INLINE ~Cube() { AscendC::PipeBarrier<PIPE_ALL>(); }
 
   // Each stride is that of the axis that is not contiguous. No size is 0.
   FUSER_INLINE void multiply(const GlobalTensor<Result>& to, int64_t stride,

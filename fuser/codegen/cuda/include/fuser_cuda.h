@@ -5,6 +5,7 @@
 #include "fuser_ops.h"
 #include "fuser_philox.h"
 #include "fuser_tensor_cores.h"
+#include "fuser_tf32.h"
 
 namespace fuser {
 

@@ -10,12 +10,6 @@ namespace detail {
 
 FUSER_INLINE unsigned in_shared(const void* p) { return unsigned(__cvta_generic_to_shared(p)); }
 
-FUSER_INLINE unsigned to_tf32(float x) {
-  unsigned bits;
-  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(x));
-  return bits;
-}
-
 }  // namespace detail
 
 // 16 bytes from global to shared memory, or 16 zeros. They arrive by `wait_for_copies`.
@@ -43,20 +37,19 @@ FUSER_LOAD_MATRICES(load_matrices, "")
 FUSER_LOAD_MATRICES(load_matrices_turned, ".trans")
 #undef FUSER_LOAD_MATRICES
 
-// Adds a product of 16 rows by 8 columns to a warp's sums.
-#define FUSER_MMA(T, Register, convert, shape, type)                                        \
-  FUSER_INLINE void mma(float* sums, const T* left, const T* right) {                       \
-    const Register* const a = reinterpret_cast<const Register*>(left);                      \
-    const Register* const b = reinterpret_cast<const Register*>(right);                     \
-    asm volatile("mma.sync.aligned." shape ".row.col.f32." type "." type ".f32 "            \
-                 "{%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"                    \
-                 : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])               \
-                 : "r"(convert(a[0])), "r"(convert(a[1])), "r"(convert(a[2])),              \
-                   "r"(convert(a[3])), "r"(convert(b[0])), "r"(convert(b[1])));             \
+// Adds a product of 16 rows by 8 columns to a warp's sums. Floats are already rounded to TF32.
+#define FUSER_MMA(T, shape, type)                                                     \
+  FUSER_INLINE void mma(float* sums, const T* left, const T* right) {                 \
+    const unsigned* const a = reinterpret_cast<const unsigned*>(left);                \
+    const unsigned* const b = reinterpret_cast<const unsigned*>(right);               \
+    asm volatile("mma.sync.aligned." shape ".row.col.f32." type "." type ".f32 "      \
+                 "{%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"              \
+                 : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])         \
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1])); \
   }
-FUSER_MMA(f16, unsigned, , "m16n8k16", "f16")
-FUSER_MMA(bf16, unsigned, , "m16n8k16", "bf16")
-FUSER_MMA(float, float, detail::to_tf32, "m16n8k8", "tf32")
+FUSER_MMA(f16, "m16n8k16", "f16")
+FUSER_MMA(bf16, "m16n8k16", "bf16")
+FUSER_MMA(float, "m16n8k8", "tf32")
 #undef FUSER_MMA
 
 }  // namespace fuser

@@ -30,10 +30,9 @@ void load_matrices(const Fragments* const* lanes, bool turned) {
   }
 }
 
-// To nearest with ties away from zero, as cvt.rna does.
 float as_tf32(uint32_t bits) {
-  const bool is_finite = (bits & 0x7f800000) != 0x7f800000;
-  return sim::bit_cast<float>(is_finite ? (bits + 0x1000) & ~0x1fffu : bits);
+  if (bits & 0x1fff) fault("mma: the operand %#x is not rounded to TF32", bits);
+  return sim::bit_cast<float>(bits);
 }
 
 // The manual leaves the rounding open. Chips have been seen to truncate, so the model does.

@@ -85,6 +85,27 @@ def test_the_large_f32_tiles(one_multiprocessor, options, tile):
     assert executable.profile(*inputs).kernels == [f"product_{tile}"]
 
 
+@pytest.mark.parametrize(("m", "tile"), [(132, "large"), (16, "skinny"), (40, "small")])
+def test_one_denormal_among_tf32_operands(one_multiprocessor, m, tile):
+    """Its step is done in true f32 by some warps, into the sums that tensor cores go on with."""
+    executable = fuser.compile(product_of("f32", options=", tf32=true"), "cuda-sim")
+    a, b = (np.round(normal(*shape, dtype=np.float32) * 8) for shape in ((m, 68), (68, 136)))
+    a[11], b[:, 133] = 0, 0
+    a[11, 21], b[46, 133] = 3 * 2.0**-149, 5 * 2.0**-149
+    np.testing.assert_array_equal(executable(a, b)[0], a.astype(np.float64) @ b)
+    assert executable.profile(a, b).kernels == [f"product_{tile}"]
+
+
+def test_tf32_operands_are_rounded_to_nearest():
+    executable = fuser.compile(product_of("f32", options=", tf32=true"), "cuda-sim")
+    a = normal(64, 64, dtype=np.float32) * np.logspace(-30, 30, 64, dtype=np.float32)
+    a[0, :3] = 0, -0.0, np.nextafter(np.float32(2), 0)
+    fraction, exponent = np.frexp(a)
+    nearest = np.ldexp(np.round(fraction * 2048), exponent - 11)
+    (rounded,) = executable(a, np.eye(64, dtype=np.float32))
+    np.testing.assert_array_equal(np.abs(rounded - a), np.abs(nearest - a))
+
+
 @pytest.mark.parametrize("rows", [64 * 3, 64 * 6, 64 * 16 - 5])
 def test_every_group_of_tiles_covers_the_rows(rows):
     fuser.compile(product_of("bf16"), "cuda-sim").validate([normal(rows, 8), normal(8, 72)])

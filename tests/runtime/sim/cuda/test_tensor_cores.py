@@ -59,6 +59,10 @@ RULES = {
         FILL + "if (t != 5 || !bad) mma(r, r, r); y[t] = x[t];",
         "divergent mma",
     ),
+    "an operand that is not TF32": (
+        FILL + "r[0] = bad ? 1 + 0x1p-11f : 1 + 0x1p-10f; mma(r, r, r); y[t] = x[t];",
+        "not rounded to TF32",
+    ),
 }
 
 
