@@ -75,8 +75,9 @@ def _pooled_squares(apply: Apply, a: Sequence[Any], b: Sequence[Any]) -> tuple[A
     count, pairs = apply("add", a[1], b[1]), apply("mul", a[1], b[1])
     means = (apply("mul", part[0], apply("reciprocal", part[1])) for part in (a, b))
     gap = apply("sub", *means)
-    between = apply("mul", apply("mul", gap, gap), apply("mul", pairs, apply("reciprocal", count)))
-    between = apply("where", apply("eq", pairs, 0.0), 0.0, between)
+    between = apply("mul", apply("mul", gap, apply("mul", pairs, apply("reciprocal", count))), gap)
+    # An empty part has no mean. A part whose sum is not finite shows it in the pooled sum.
+    between = apply("where", apply("ne", between, between), 0.0, between)
     return apply("add", a[0], b[0]), count, apply("add", apply("add", a[2], b[2]), between)
 
 

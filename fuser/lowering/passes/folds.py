@@ -25,13 +25,16 @@ def _exponentials(apply: Apply, totals: Sequence[Any], terms: Sequence[Any]) -> 
 
 
 def _squares(apply: Apply, totals: Sequence[Any], terms: Sequence[Any]) -> tuple[Any, ...]:
-    """The term x adds (n x - sum)^2 / (n (n + 1)) to the squares of n others."""
+    """The term x adds ((n + 1) x - sum)^2 / (n (n + 1)) to the squares of n others.
+
+    The sum includes x, so that an infinite x gives NaN, and a sum that overflows gives infinity.
+    """
     total, count, squares = totals
     for term in terms:
-        gap = apply("fma", count, term, apply("neg", total))
         pairs = apply("maximum", apply("fma", count, count, count), 1.0)
-        squares = apply("fma", apply("mul", gap, apply("reciprocal", pairs)), gap, squares)
         total, count = apply("add", total, term), apply("add", count, 1.0)
+        gap = apply("fma", count, term, apply("neg", total))
+        squares = apply("fma", apply("mul", gap, apply("reciprocal", pairs)), gap, squares)
     return total, count, squares
 
 

@@ -1,20 +1,23 @@
 """Joins two reductions of which the second waits for the first, so that one pass serves both.
 
-For any `y` that is constant along a row:
+For a `y` that is constant along a row:
 
     sum(exp(x - y)) = s * exp(m - y)          with m = max(x) and s = sum(exp(x - m))
     sum((x - y)^2)  = q + n * (t / n - y)^2   with t = sum(x) and q = sum((x - t / n)^2)
 
 Both `(m, s)` and `(t, n, q)` are reductions over tuples. It pays only where rows are streamed.
+They do not tell which infinities a row holds, so `y` must be much like its maximum or its mean.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Sequence
 
 from fuser.ir.domain import TensorDomain
 from fuser.ir.dtypes import DataType
 from fuser.ir.exprs import Elementwise, Expr, Rearrange, Reduce
+from fuser.ir.frontend.promotion import constant_of
 from fuser.ir.fusion import Fusion, expressions_of
 from fuser.ir.index import ONE
 from fuser.ir.ops import OPS
@@ -24,6 +27,7 @@ from fuser.lowering.schedulers.rows import Rows, find_rows
 from fuser.lowering.schedulers.variant import Copies
 
 _ALL = ("max", "sum")
+_SCALINGS = ("mul", "truediv", "div")
 
 
 def in_one_pass(rows: Rows, copy: Copies, firsts: Collection[str] = _ALL) -> tuple[Rows, Copies]:
@@ -74,11 +78,54 @@ def _pair(second: Reduce, term: Expr | None, reducer: str) -> bool:
     if list(map(canonical, x.extents)) != whole or list(map(canonical, y.extents)) != row:
         return False
     for first in expressions_of([y]):
-        if _is_f32(first, reducer) and first.operands == (x,) and first.swept_axes == second.axes:
+        is_alike = first.operands == (x,) and first.swept_axes == second.axes
+        if is_alike and _is_f32(first, reducer) and _follows(y, first):
             (total,) = tensors_in(second.results)
             _Rewriter(total, y, second.axes).join(first, x)
             return True
     return False
+
+
+def _follows(y: Value, first: Expr) -> bool:
+    """Whether `y` is -inf only where the maximum is, or has the infinities and NaNs of the sum."""
+    followers: set[Value] = {first.result}
+    scales: set[Value] = set()  # made of sizes and positive constants, so they change no sign
+    for expr in expressions_of([y], followers):
+        scales.update(filter(_is_size_or_positive, expr.operands))
+        follows = [operand in followers for operand in expr.operands]
+        is_scale = [operand in scales for operand in expr.operands]
+        if _is_op(expr, "set", "cast", *_SCALINGS) and all(is_scale):
+            scales.add(expr.result)
+        if isinstance(expr, Rearrange) or _is_op(expr, "set", "cast"):
+            does = follows[0] and _may_round(expr.result.type, first)
+        elif _is_f32(first, "sum"):
+            does = _is_op(expr, *_SCALINGS) and follows[0] and is_scale[1]
+            does |= _is_op(expr, "mul") and is_scale[0] and follows[1]
+        elif _is_op(expr, "where", "minimum"):
+            does = all(each in followers or _is_finite(each) for each in expr.operands[-2:])
+        else:
+            does = _is_op(expr, "maximum") and any(follows)
+        if does:
+            followers.add(expr.result)
+    return y in followers
+
+
+def _may_round(dtype: DataType, first: Expr) -> bool:
+    """A maximum must not overflow, which it cannot in the type that its terms came from."""
+    if _is_f32(first, "sum") or dtype in (DataType.Float, DataType.Double):
+        return dtype.is_float
+    source = first.operands[0].definition
+    return source is not None and _is_op(source, "cast") and source.operands[0].type is dtype
+
+
+def _is_finite(value: Value) -> bool:
+    return (constant := constant_of(value)) is not None and math.isfinite(constant)
+
+
+def _is_size_or_positive(value: Value) -> bool:
+    if (constant := constant_of(value)) is not None:
+        return constant > 0
+    return isinstance(value, Scalar) and value.index is not None and not value.index.signed
 
 
 class _Rewriter:
@@ -99,7 +146,9 @@ class _Rewriter:
             total = op("mul", count, op("exp", op("sub", peak, y)))
         else:
             terms, count, squares = self._reduce(first, MOMENTS, x, {"count": 1, "squares": 0})
-            shift = op("sub", op("truediv", terms, count), y)
+            # Where the sum is infinite `y` is too, and only the squares can say if that gives NaN.
+            mean = op("where", op("isinf", terms), zero, op("truediv", terms, count))
+            shift = op("sub", mean, y)
             total = op("add", squares, op("mul", count, op("mul", shift, shift)))
         operands = (op("eq", count, zero), zero, total)  # an empty row sums to 0
         self._total.definition = Elementwise(operands, (self._total,), OPS["where"])

@@ -1,3 +1,6 @@
+import itertools
+import re
+
 import numpy as np
 import pytest
 
@@ -52,6 +55,59 @@ def test_the_variance_of_columns_with_a_large_mean(rows, device):
     executable.validate([x])
     if rows > 1:
         np.testing.assert_allclose(executable(x)[0][4:], x[:, 4:].astype(float).var(0), rtol=2e-2)
+
+
+def extreme_columns(length):
+    """Each pair of unusual values: as the two halves, taking turns, and as the ends among ones."""
+    values = [1, np.inf, -np.inf, np.nan, 3e38, -3e38, 2e38 / length, 1e19, -1e19, 1e-40]
+    columns = []
+    for first, second in itertools.product(values, repeat=2):
+        at = np.arange(length)
+        columns += [np.where(at < length // 2, first, second), np.where(at % 2, first, second)]
+        columns.append(np.concatenate([[first], np.ones(length - 2), [second]]))
+    return np.stack(columns, 1).astype(np.float32)
+
+
+@pytest.mark.parametrize("length", [2, 12, 300, 6000])
+def test_the_squares_of_extreme_columns(length, device):
+    fusion = fuser.parse("fusion f(x: f32[M, N]) { m, q, n = welford(x, [0])\n return m, q }")
+    x = aligned(extreme_columns(length))
+    assert " moments= " in kernel_text(fusion, [x])
+    fuser.compile(fusion, device).validate([x])
+
+
+def test_the_variance_is_infinite_where_only_the_sum_overflows(device):
+    fusion = fuser.parse("fusion f(x: f32[M, N]) { return var(x, [0]) }")
+    x = np.full((12, 4), -3e38, np.float32)
+    x[5, 1:] = -np.inf, np.nan, 0
+    (variance,) = fuser.compile(fusion, device)(aligned(x))
+    np.testing.assert_array_equal(variance, [np.inf, np.nan, np.nan, np.inf])
+
+
+@pytest.mark.parametrize(
+    ("term", "y", "is_paired"),
+    [
+        ("c * c", "total * 0.125", True),
+        ("c * c", "cast(total / M, f16)", True),
+        ("c * c", "total * -0.125", False),
+        ("c * c", "where(isfinite(total), total / M, 0.0)", False),
+        ("c * c", "tanh(total)", False),
+        ("exp(c)", "where(isinf(peak), 0.0, peak)", True),
+        ("exp(c)", "clamp(peak, -50, 50)", True),
+        ("exp(c)", "cast(peak, f16)", False),
+        ("exp(c)", "peak * 2", False),
+    ],
+)
+def test_a_centre_that_is_derived_from_the_first_reduction(term, y, is_paired):
+    fusion = fuser.parse(f"""fusion f(x: f32[M, N]) {{
+      total = sum(x, [0])
+      peak = max(x, [0])
+      c = x - {y}
+      return sum({term}, [0])
+    }}""")
+    x = aligned(extreme_columns(8))
+    fuser.compile(fusion, CUDA).validate([x])
+    assert bool(re.search(" (moments|softmax)= ", kernel_text(fusion, [x]))) == is_paired
 
 
 def test_reductions_that_only_look_alike_stay_apart():
