@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict, dataclass
 
+import ml_dtypes
 import numpy as np
 
 import fuser
@@ -57,8 +58,20 @@ class Tensor:
             odd = _SPECIAL_FLOATS if dtype.is_float else [dtype.lowest, dtype.highest, 0, 1, -1]
             places = rng.integers(count, size=min(count // 3 + 1, 12))
             x[places] = rng.choice(odd, len(places))
+        elif self.values == "extreme" and dtype.is_float:
+            x = _extremes(x, dtype, np.random.default_rng([count, rng.integers(1 << 30)]))
         with np.errstate(all="ignore"):
             return cast(x, dtype)
+
+
+def _extremes(x, dtype, rng):
+    """A few magnitudes throughout, so that sums and squares overflow, or underflow."""
+    limits = ml_dtypes.finfo(dtype.numpy)
+    most, least = float(limits.max), float(limits.smallest_normal)
+    scales = [most, most / len(x), most**0.5, least, least / 64, least**0.5, 1, 0]
+    scales = rng.choice(rng.choice(scales, rng.integers(1, 4)), len(x))
+    factors = [np.ones_like(x), np.sign(x), np.tanh(x), -np.abs(np.tanh(x))]
+    return scales * factors[rng.integers(len(factors))]
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ TYPES = [*FLOATS, *INTEGERS * 4, *[DataType.Bool] * 4]
 _SHORT = [2, 3, 4, 4, 5, 6, 7, 8, 8, 12, 16, 16, 17, 24, 32, 33, 40, 64] * 2 + [1, 1, 1, 0]
 _LONG = [96, 129, 256, 300, 1000, 1024, 2048, 4099, 8192, 16392, 20001, 36000, 70000]
 _VALUES = ["plain"] * 6 + ["positive", "ties", "ties", "special", "special", "far", "masked"]
+_VALUES += ["extreme"]
 
 
 class Choices:
