@@ -106,6 +106,19 @@ def test_a_sum_may_overflow_on_the_way_but_must_keep_an_infinity_or_a_nan():
     assert accepted(INF, -INF) == accepted(NAN, 1) == ["nan"]
 
 
+def test_a_scan_gives_nan_only_once_two_infinities_meet():
+    passes = judge(lambda ops, x: ops.cumsum(x * 3e38, 0), f32([2, -2]))
+    assert passes([INF, NAN]) and not passes([NAN, NAN])
+    passes = judge(lambda ops, x: ops.cumsum(x * 3e38, 0), f32([2, 2]))
+    assert passes([INF, INF]) and not passes([INF, NAN])
+
+
+def test_an_f64_product_of_an_infinity_is_infinite():
+    passes = judge(lambda ops, x: ops.cumsum(x * 0.5, 0), np.array([INF, -INF]))
+    assert passes([INF, NAN])
+    assert not passes([np.finfo(np.float64).max, NAN]) and not passes([INF, 0])
+
+
 # Whole programs
 
 

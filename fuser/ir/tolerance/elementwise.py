@@ -63,7 +63,10 @@ def elementwise_bounds(
     if name == "mul" and used_once:
         # Fused into an add, a product does not overflow: it may also keep its finite end.
         limit = np.finfo(np.float64).max if dtype is DataType.Double else np.inf
-        if (large := np.isinf(result.low) | np.isinf(result.high)).any():
+        large = np.isinf(result.low) | np.isinf(result.high)
+        for x in operands:
+            large = large & ~(np.isinf(x.low) & (x.low == x.high))
+        if large.any():
             low = np.where(result.low == np.inf, np.minimum(rounded.low, limit), result.low)
             high = np.where(result.high == -np.inf, np.maximum(rounded.high, -limit), result.high)
             return result.replaced(large, low, high, result.nan)

@@ -30,9 +30,8 @@ def scan_bounds(expr: Scan, x: Bounds) -> Bounds:
         error = float(limits.eps) / 2 * (np.cumsum(reach, axis) + _TREE_DEPTH * reach)
         # A sum of zeros starts from +0, or from the first of them.
         least = np.where((low == 0) & (error == 0), -0.0, low - error)
-        bounds = Bounds(
-            least, np.where(high == 0, 0.0, high) + error, nan | (low != low) | (high != high)
-        )
+        nan = nan | (low != low) | (high != high) | _infinities_may_meet(x, axis)
+        bounds = Bounds(least, np.where(high == 0, 0.0, high) + error, nan)
         return bounds.unbounded((reach + error > limits.max) | (is_open & bounds.nan), dtype)
     steps = np.cumsum(np.ones_like(size), axis)
     near = np.minimum(np.abs(x.low), np.abs(x.high)) * (np.signbit(x.low) == np.signbit(x.high))
@@ -57,3 +56,10 @@ def scan_bounds(expr: Scan, x: Bounds) -> Bounds:
     )
     has_infinity = np.logical_or.accumulate(size == np.inf, axis)
     return bounds.unbounded((growth > limits.max) | (has_infinity & (is_open | (lost > 0))), dtype)
+
+
+def _infinities_may_meet(x: Bounds, axis: int) -> Array:
+    """Whether, so far, one term may be +inf and another -inf."""
+    rises, falls = x.high == np.inf, x.low == -np.inf
+    up, down, either = (np.cumsum(each, axis) for each in (rises, falls, rises | falls))
+    return np.asarray((up > 0) & (down > 0) & (either > 1))
