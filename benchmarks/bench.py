@@ -53,7 +53,8 @@ MEASURES = {
         lambda _: compile_time.shapes(), "Log-uniform, up to 2^18 columns and 2^28 elements"
     ),
     "growth": Measure(
-        lambda _: compile_time.growth(), "Define and lower a chain, a stack of norms and a fan-in"
+        lambda _: compile_time.growth(),
+        "Define and lower a chain, a stack of norms and a fan-in; medians of 5 trials",
     ),
     "limits": Measure(
         lambda _: compile_time.limits(),

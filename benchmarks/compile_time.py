@@ -103,22 +103,23 @@ def shapes() -> Findings:
     return Findings([Figure(title, len(names), most=16, note=f"in {len(variants)} variants")])
 
 
-def _lowered(graph: str, operations: int) -> tuple[float, int]:
-    found = scaling.measure(getattr(scaling, graph), operations, "cuda", with_inputs=True)
-    return found.seconds, found.peak_bytes
-
-
 def growth() -> Findings:
     figures: dict[str, dict[str, Figure]] = {}
-    for graph in (step.__name__ for step in scaling.GRAPHS):
-        small, large = (in_child(_lowered, graph, count * _OPERATIONS) for count in (1, 10))
+    ratios: list[float] = []
+    for step in scaling.GRAPHS:
+        found = scaling.growth(step, _OPERATIONS, "cuda", with_inputs=True)
+        ratios += found.ratios
+        small, large = found.small, found.large
+        small_mb, large_mb = small.peak_bytes / 1e6, large.peak_bytes / 1e6
         for figure in (
-            Figure("Time for 10,000 ops", large[0], "s", "1,000 ops", small[0], 12),
-            Figure("Memory for 10,000 ops", large[1] / 1e6, "MB", "1,000 ops", small[1] / 1e6, 12),
-            Figure("Memory for 10,000 ops, in all", large[1] / 1e6, "MB", most=1000),
+            Figure("Time for 10,000 ops", large.seconds, "s", "1,000 ops", small.seconds, 12),
+            Figure("Memory for 10,000 ops", large_mb, "MB", "1,000 ops", small_mb, 12),
+            Figure("Memory for 10,000 ops, in all", large_mb, "MB", most=1000),
         ):
-            figures.setdefault(figure.measure, {})[graph] = figure
-    return Findings([worst(each) for each in figures.values()])
+            figures.setdefault(figure.measure, {})[step.__name__] = figure
+    timed, *memory = (worst(each) for each in figures.values())
+    spread = f"single ratios from {min(ratios):.1f} to {max(ratios):.1f}"
+    return Findings([timed._replace(note=f"{timed.note}; {spread}"), *memory])
 
 
 def limits() -> Findings:

@@ -24,6 +24,7 @@ from fuser import DataType, FusionDefinition, TensorView
 _MOST_GROWTH = 12
 _MOST_BYTES = 10**9
 _EXAMPLE_EXTENT = 256
+_TRIALS = 5
 
 
 def _input(fd: FusionDefinition, rank: int) -> TensorView:
@@ -97,25 +98,47 @@ def _peak_bytes() -> int:
     return 1024 * int(fields[fields.index("VmHWM:") + 1])
 
 
+@dataclass(frozen=True, slots=True)
+class Growth:
+    small: Measurement  # the run with the median time
+    large: Measurement
+    ratios: list[float]  # of each trial
+
+
+def growth(step: Step, operations: int, target: str, with_inputs: bool) -> Growth:
+    """The sizes take turns: one run under a second can be a third off, and the machine drifts."""
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        trials = [
+            [pool.apply(measure, (step, n * operations, target, with_inputs)) for n in (1, 10)]
+            for _ in range(_TRIALS)
+        ]
+    small, large = (
+        sorted(runs, key=lambda run: run.seconds)[_TRIALS // 2]
+        for runs in zip(*trials, strict=True)
+    )
+    return Growth(small, large, [second.seconds / first.seconds for first, second in trials])
+
+
 @click.command(help=__doc__)
 @click.option("--operations", default=1000, help="Of the smaller graph; the other has ten times.")
 @click.option("--target", default="cuda")
 @click.option("--all-variants", is_flag=True, help="As an export does; else those of one call.")
 def main(operations: int, target: str, all_variants: bool) -> None:
-    sizes = (operations, 10 * operations)
-    print(f"| Graph | {sizes[0]:,} ops | {sizes[1]:,} ops | Ratio | Memory | Segments |")
+    print(f"| Graph | {operations:,} ops | {10 * operations:,} ops | Ratio | Memory | Segments |")
     print("|---|---|---|---|---|---|")
     is_met = True
+    for step in GRAPHS:
+        found = growth(step, operations, target, not all_variants)
+        small, large = found.small, found.large
+        ratio = large.seconds / small.seconds
+        is_met &= ratio <= _MOST_GROWTH and large.peak_bytes < _MOST_BYTES
+        print(
+            f"| {step.__name__} | {small.seconds:.2f} s | {large.seconds:.1f} s "
+            f"| {ratio:.1f} ({min(found.ratios):.1f} to {max(found.ratios):.1f}) "
+            f"| {large.peak_bytes / 1e6:.0f} MB | {small.segments}, {large.segments} |",
+            flush=True,
+        )
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        for step in GRAPHS:
-            small, large = (pool.apply(measure, (step, n, target, not all_variants)) for n in sizes)
-            ratio = large.seconds / small.seconds
-            is_met &= ratio <= _MOST_GROWTH and large.peak_bytes < _MOST_BYTES
-            print(
-                f"| {step.__name__} | {small.seconds:.2f} s | {large.seconds:.1f} s | {ratio:.1f} "
-                f"| {large.peak_bytes / 1e6:.0f} MB | {small.segments}, {large.segments} |",
-                flush=True,
-            )
         print("\n| File | Time | Outcome |\n|---|---|---|")
         for name, file in long_files.FILES.items():
             seconds = pool.apply(long_files.seconds_to_read, (name,))
