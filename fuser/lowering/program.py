@@ -36,6 +36,7 @@ from fuser.lowering.segmenter.twins import Renaming, find_twins
 from fuser.lowering.signature import make_signature
 from fuser.lowering.simplify import simplify
 from fuser.lowering.storage import localise_reductions, settle_storage
+from fuser.lowering.vector_products import expand_vector_products
 from fuser.lowering.workspace import Partials, Workspace, elements_of
 
 _log = logging.getLogger("fuser")
@@ -67,6 +68,7 @@ class Program:
         self.is_manual = fusion.is_scheduled or not automatic
         self.signature = make_signature(self.fusion, hardware)
         if not self.is_manual:
+            expand_vector_products(self.fusion)
             simplify(self.fusion)
         if hardware.target == "cuda":
             select_instructions(self.fusion)

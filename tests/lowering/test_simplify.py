@@ -7,6 +7,7 @@ import fuser
 from fuser import TensorView
 from fuser.ir.reference import evaluate
 from fuser.lowering.simplify import simplify
+from fuser.lowering.vector_products import expand_vector_products
 from tests.fuzz.programs import seeded
 from tests.support.fusions import check, random_inputs
 from tests.support.kernel_ir import fusion_of
@@ -167,6 +168,8 @@ def test_dropped_work_keeps_its_requirements():
 def test_random_fusions_keep_every_bit():
     for seed in range(500):
         fd, inputs = seeded(seed)
+        simplified(fd.fusion, inputs)
+        expand_vector_products(fd.fusion)
         simplified(fd.fusion, inputs)
 
 

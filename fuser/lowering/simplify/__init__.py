@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from fuser.ir.fusion import Fusion
-from fuser.lowering.simplify import arithmetic, degenerate, products, views
+from fuser.lowering.simplify import arithmetic, degenerate, views
 from fuser.lowering.simplify.early_reductions import reduce_before_reshapes
 from fuser.lowering.simplify.outputs import store_sources
 from fuser.lowering.simplify.rewrite import Rule, rewrite
@@ -12,7 +12,6 @@ from fuser.lowering.simplify.sink_reshapes import sink_reshapes
 RULES: tuple[Rule, ...] = (
     degenerate.empty_result,
     degenerate.empty_operand,
-    products.vector_product,
     degenerate.single_element_reduction,
     arithmetic.fold_constants,
     arithmetic.read_fill,

@@ -1,4 +1,8 @@
-"""A product with a vector reads each element once, so it is a reduction like any other."""
+"""A product with a vector reads each element once, so it is a reduction like any other.
+
+This is no simplification, since it changes bits: each term is rounded, which a product's error
+bound allows.
+"""
 
 from __future__ import annotations
 
@@ -6,13 +10,21 @@ from collections.abc import Sequence
 
 from fuser.ir.domain import TensorDomain
 from fuser.ir.exprs import Elementwise, Expr, Matmul, Rearrange, Reduce
+from fuser.ir.fusion import Fusion
 from fuser.ir.index import ONE, Index
 from fuser.ir.ops import OPS
 from fuser.ir.values import TensorView
 from fuser.lowering.products import product_axes
+from fuser.lowering.simplify.rewrite import rewrite
 
 
-def vector_product(expr: Expr) -> Sequence[Expr]:
+def expand_vector_products(fusion: Fusion) -> None:
+    """Rewrites an unscheduled `fusion` in place."""
+    if any(isinstance(expr, Matmul) for expr in fusion.expressions()):
+        rewrite(fusion, [_as_reduction])
+
+
+def _as_reduction(expr: Expr) -> Sequence[Expr]:
     if not isinstance(expr, Matmul):
         return ()
     axes, result, root = product_axes(expr), expr.result, expr.root_extents
