@@ -67,6 +67,16 @@ def test_all_is_read_before_anything_is_written(device, body):
     check(of(body), device, M=136, N=136)
 
 
+@pytest.mark.parametrize("dtype", ["i32", "i64"])
+@pytest.mark.parametrize("old", ["-x", "take_along_axis(y, x, dim=1)"])
+@pytest.mark.parametrize("new", ["y", "1"])
+def test_a_store_waits_for_a_load_that_it_does_not_depend_on(device, dtype, old, new):
+    parameters = f"x: {dtype}[M, N], y: {dtype}[M, N]"
+    fusion = fuser.parse(f"fusion f({parameters}) {{ update(x, {new}); return {old} }}")
+    x, y = np.random.default_rng(0).integers(96, size=(2, 3, 96), dtype=f"int{dtype[1:]}")
+    fuser.compile(fusion, device).validate([x, y])
+
+
 def test_an_update_does_not_disturb_a_later_launch_of_its_segment(device):
     check(of("update(x, x + 1); return x - mean(x, [1], true)"), device, M=2, N=20000)
 

@@ -16,7 +16,7 @@ from fuser.lowering.context import Context
 
 
 class _Access(NamedTuple):
-    memory: object  # a slot of the Unified Buffer, a scratch buffer, or a variable
+    memory: object  # a slot of the Unified Buffer, scratch memory, an updated input or a variable
     pipe: Pipe
     writes: bool
 
@@ -32,6 +32,12 @@ def synchronise_pipes(kernel: kir.Kernel, context: Context) -> kir.Kernel:
 class _Synchroniser:
     def __init__(self, kernel: kir.Kernel, context: Context) -> None:
         self._scratch, self._context = kernel.scratch, context
+        # An in-place output need not depend on its input, so no queue need lie between them.
+        self._updated = {
+            context.buffers[tensor]: context.buffers[target]
+            for output, target in context.fusion.aliases.items()
+            for tensor in (output, target)
+        }
         self._operands_of_vectors = {
             place.buffer
             for statement in walk(kernel.body)
@@ -48,9 +54,18 @@ class _Synchroniser:
                     is_passed = buffer in self._operands_of_vectors and writes == (pipe is Pipe.S)
                     if is_passed or buffer in self._scratch:
                         yield _Access(buffer, pipe, writes)
+                    elif buffer in self._updated:
+                        yield _Access(self._updated[buffer], pipe, writes)
                     elif buffer in self._context.slots:
                         if pipe is Pipe.V or buffer not in self._context.queued:
                             yield _Access(self._context.slots[buffer], pipe, writes)
+
+    def _lasts(self, access: _Access) -> bool:
+        """Whether later statements may have to wait for it."""
+        if access.writes:  # an updated element is not touched again
+            return access.memory not in self._updated
+        # An instruction takes its scalar along, so the variable is free at once.
+        return access.memory not in self._operands_of_vectors
 
     def block(self, block: kir.Block, pending: _Pending) -> tuple[kir.Block, _Pending]:
         result: list[kir.Statement] = []
@@ -75,10 +90,7 @@ class _Synchroniser:
                     body, after = self.block(statement.body, carried)
                 statement, pending = replace(statement, body=body), pending | after
             else:
-                # An instruction takes its scalar along, so the variable is free at once.
-                lasting = (
-                    a for a in accesses if a.writes or a.memory not in self._operands_of_vectors
-                )
+                lasting = filter(self._lasts, accesses)
                 pending |= {(access, pipe) for access in lasting for pipe in Pipe}
             result.append(statement)
         return tuple(result), pending
