@@ -176,6 +176,8 @@ class _Lowering:
             body = (start, kir.For(round_, rounds, ParallelType.serial, work))
             return replace(kernel, task=kir.Task.CUBE, launch={ParallelType.core: cubes}, body=body)
 
+        if self._round is ZERO:  # the epilogue has no loop, and waits once even without a tile
+            rounds = ONE
         reuse = kir.If((at_most(_SLOTS, round_),), (_flag("await_slot", round_),))
         slot, slots = context.variable("slot"), minimum(rounds, _SLOTS)
         on_cube = (

@@ -120,6 +120,16 @@ def test_an_accumulator_is_updated_in_the_same_launch():
     ]
 
 
+@pytest.mark.parametrize("empty", ["M", "N"])
+def test_flags_pair_where_the_product_is_required_to_be_empty(empty):
+    fusion = f"""fusion f(a: bf16[M, K], b: bf16[N, K], c: bf16[N]) {{
+      require({empty} + K == K)
+      return linear(a, b) + c
+    }}"""
+    m, n = (0 if name == empty else 8 for name in "MN")
+    assert tasks(fusion, normal(m, 8), normal(n, 8), normal(n)) == ["mixed"]
+
+
 def test_no_terms_need_no_cube():
     assert tasks(product_of("bf16"), normal(40, 0), normal(0, 90)) == ["vector"]
 
