@@ -74,13 +74,15 @@ class Term:
         self.mask: Part | None = None  # where it fails, the term is 0
         self.chains: dict[Chain, str] = {}
         self.weights: dict[Part, str] = {}
-        self._ops_left = _MOST_OPS
+        self._ops_left, self._may_overflow = _MOST_OPS, False
         if reduction.reducer.name != "sum" or reduction.result.type is not DataType.Float:
             raise NotDerived("only sums in f32 are repaired")
         self.formula = self._read(part, is_factor=True).formula
         centres = {chain.variable.centre for chain in self.chains}
         if MEAN in centres and (self.weights or len(centres) > 1):
             raise NotDerived("weights on differences from a mean would make its repair cancel")
+        if self._may_overflow and self.weights:  # infinities of both signs must give NaN
+            raise NotDerived("its weighted exponentials have no bound")
 
     def _read(self, part: Part, is_factor: bool) -> _Read:
         if not (part.varies and part.waits):
@@ -157,6 +159,7 @@ class Term:
         own = dict(self._reductions_of(leaf, origin))
         if is_exponent and not factor:
             centre = "max" if rate > 0 else "min"  # so that no term is above 1
+            self._may_overflow |= bool(own) and centre not in own
         elif "sum" in own and not is_exponent and self._is_like_a_mean(origin, own["sum"]):
             centre = MEAN
         elif not (centre := next((name for name in ("max", "min") if name in own), "")):
