@@ -9,7 +9,7 @@ The result is right with the compiler's own synchronisation turned off.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -24,16 +24,17 @@ from fuser.lowering.loops.context import Context
 
 class _Access(NamedTuple):
     memory: object  # a slot of the Unified Buffer, scratch memory, an updated input or a variable
-    pipe: Pipe
     writes: bool
 
 
-# An earlier access, and a pipe that may still run ahead of it.
-_Pending = frozenset[tuple[_Access, Pipe]]
+_Accesses = Mapping[Pipe, Set[_Access]]
+# For two pipes, the earlier accesses of the first that the second may still run ahead of.
+_Pending = Mapping[tuple[Pipe, Pipe], Set[_Access]]
+_NONE = frozenset[_Access]()
 
 
 def synchronise_pipes(kernel: Kernel, context: Context) -> Kernel:
-    return replace(kernel, body=_Synchroniser(kernel, context).block(kernel.body, frozenset())[0])
+    return replace(kernel, body=_Synchroniser(kernel, context).block(kernel.body, {})[0])
 
 
 class _Synchroniser:
@@ -53,19 +54,24 @@ class _Synchroniser:
             if place.buffer.is_variable
         }
 
-    def _accesses(self, outer: kir.Statement) -> Iterator[_Access]:
+    def _accesses(self, outer: kir.Statement) -> _Accesses:
+        found: dict[Pipe, set[_Access]] = {}
         for statement in walk([outer]):
             pipe = pipe_of(statement)
-            for writes, places in ((False, sources(statement)), (True, targets(statement))):
-                for buffer in (place.buffer for place in slices(places)):
-                    is_passed = buffer in self._operands_of_vectors and writes == (pipe is Pipe.S)
-                    if is_passed or buffer in self._scratch:
-                        yield _Access(buffer, pipe, writes)
-                    elif buffer in self._updated:
-                        yield _Access(self._updated[buffer], pipe, writes)
-                    elif buffer in self._context.slots:
-                        if pipe is Pipe.V or buffer not in self._context.queued:
-                            yield _Access(self._context.slots[buffer], pipe, writes)
+            found.setdefault(pipe, set()).update(self._own_accesses(statement, pipe))
+        return found
+
+    def _own_accesses(self, statement: kir.Statement, pipe: Pipe) -> Iterator[_Access]:
+        for writes, places in ((False, sources(statement)), (True, targets(statement))):
+            for buffer in (place.buffer for place in slices(places)):
+                is_passed = buffer in self._operands_of_vectors and writes == (pipe is Pipe.S)
+                if is_passed or buffer in self._scratch:
+                    yield _Access(buffer, writes)
+                elif buffer in self._updated:
+                    yield _Access(self._updated[buffer], writes)
+                elif buffer in self._context.slots:
+                    if pipe is Pipe.V or buffer not in self._context.queued:
+                        yield _Access(self._context.slots[buffer], writes)
 
     def _lasts(self, access: _Access) -> bool:
         """Whether later statements may have to wait for it."""
@@ -77,41 +83,50 @@ class _Synchroniser:
     def block(self, block: kir.Block, pending: _Pending) -> tuple[kir.Block, _Pending]:
         result: list[kir.Statement] = []
         for statement in block:
-            accesses = set(self._accesses(statement))
             if isinstance(statement, kir.If):
                 body, after = self.block(statement.body, pending)
                 result.append(replace(statement, body=body))
-                pending |= after
+                pending = _joined(pending, after)
                 continue
             # What a loop needs of earlier statements, it waits for once, before it starts.
+            accesses = self._accesses(statement)
             waits = _hazards(pending, accesses)
             result += map(_wait, sorted(waits, key=lambda pair: (pair[0].name, pair[1].name)))
-            pending = frozenset(
-                (old, pipe) for old, pipe in pending if (old.pipe, pipe) not in waits
-            )
+            pending = {pipes: old for pipes, old in pending.items() if pipes not in waits}
             if isinstance(statement, kir.For) and not is_one_step(statement):
-                carried: _Pending = frozenset()
-                body, after = self.block(statement.body, carried)
-                while not after <= carried:
-                    carried |= after
-                    body, after = self.block(statement.body, carried)
-                statement, pending = replace(statement, body=body), pending | after
+                body, after = self._loop_body(statement.body)
+                statement = replace(statement, body=body)
             else:
-                lasting = filter(self._lasts, accesses)
-                pending |= {(access, pipe) for access in lasting for pipe in Pipe}
+                lasting = {pipe: set(filter(self._lasts, own)) for pipe, own in accesses.items()}
+                after = {(first, then): own for first, own in lasting.items() for then in Pipe}
+            pending = _joined(pending, after)
             result.append(statement)
         return tuple(result), pending
 
+    def _loop_body(self, block: kir.Block) -> tuple[kir.Block, _Pending]:
+        """A turn also waits for what the turns before it leave."""
+        carried: _Pending = {}
+        while True:
+            body, after = self.block(block, carried)
+            if all(left <= carried.get(pipes, _NONE) for pipes, left in after.items()):
+                return body, after
+            carried = _joined(carried, after)
 
-def _hazards(pending: _Pending, accesses: set[_Access]) -> set[tuple[Pipe, Pipe]]:
+
+def _joined(pending: _Pending, more: _Pending) -> _Pending:
+    return {**pending, **{pipes: pending.get(pipes, _NONE) | new for pipes, new in more.items()}}
+
+
+def _hazards(pending: _Pending, accesses: _Accesses) -> set[tuple[Pipe, Pipe]]:
+    """Two accesses to one memory need an order, unless both read."""
+    conflicts = {
+        pipe: {_Access(new.memory, writes) for new in own for writes in {True, not new.writes}}
+        for pipe, own in accesses.items()
+    }
     return {
-        (old.pipe, pipe)
-        for old, pipe in pending
-        if (old.pipe, pipe) != (Pipe.S, Pipe.S)
-        and (
-            _Access(old.memory, pipe, True) in accesses
-            or (old.writes and _Access(old.memory, pipe, False) in accesses)
-        )
+        (first, then)
+        for (first, then), old in pending.items()
+        if then in conflicts and not (first is then is Pipe.S or conflicts[then].isdisjoint(old))
     }
 
 
