@@ -12,6 +12,7 @@ from fuser.lowering.cuda.passes.expand_reductions import LOOSE_OPS, expand_reduc
 from fuser.lowering.cuda.passes.expand_scans import expand_scans
 from fuser.lowering.cuda.passes.form_slices import form_slices
 from fuser.lowering.cuda.passes.group_random import group_random
+from fuser.lowering.cuda.passes.hoist_values import hoist_values
 from fuser.lowering.cuda.passes.load_ahead import load_ahead
 from fuser.lowering.cuda.passes.pipeline import pipeline
 from fuser.lowering.cuda.passes.place_buffers import place_buffers
@@ -39,7 +40,6 @@ from fuser.lowering.passes.expand_derived import expand_derived
 from fuser.lowering.passes.fill_tiling import fill_tiling
 from fuser.lowering.passes.guard_stores import guard_stores
 from fuser.lowering.passes.hoist_indices import hoist_indices
-from fuser.lowering.passes.hoist_values import hoist_values
 from fuser.lowering.passes.predicate import predicate
 from fuser.lowering.passes.share_values import share_values
 from fuser.lowering.passes.spill_buffers import spill_buffers

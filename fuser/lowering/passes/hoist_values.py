@@ -9,18 +9,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from fuser.ir.algebra.conditions import less
+from fuser.ir.algebra.conditions import Condition, less
 from fuser.ir.algebra.facts import Facts
-from fuser.ir.algebra.index import total
+from fuser.ir.algebra.index import ZERO, split_linear, substitute, total
 from fuser.ir.kernel import nodes as kir
-from fuser.ir.kernel.kernel import Kernel
 from fuser.ir.kernel.lookups import gives, needs
 from fuser.ir.kernel.traverse import buffers_written, slices, sources
 from fuser.lowering.loops.context import Context
-
-
-def hoist_values(kernel: Kernel, context: Context) -> Kernel:
-    return replace(kernel, body=hoisted(kernel.body, context.facts, context, Invariants))
 
 
 def hoisted(block: kir.Block, facts: Facts, context: Context, kind: type[Invariants]) -> kir.Block:
@@ -47,20 +42,40 @@ class Invariants:
     def __init__(self, loop: kir.For, facts: Facts, context: Context) -> None:
         self.hoisted: list[kir.Statement] = []
         self.always_runs = facts.proves(less(0, loop.extent))
-        self._facts, self._changing = facts, gives(loop) | {loop.variable}
+        self._loop, self._facts, self._changing = loop, facts, gives(loop) | {loop.variable}
         self._overwritten = {context.buffers[x] for x in context.fusion.aliases.values()}
 
-    def remainder(self, block: kir.Block, surely_runs: bool) -> kir.Block:
+    def remainder(self, block: kir.Block, surely_runs: bool, guard: Condition = ()) -> kir.Block:
         left: list[kir.Statement] = []
         for statement in block:
             if isinstance(statement, kir.If):
-                left.append(replace(statement, body=self.remainder(statement.body, False)))
-            elif self._is_invariant(statement) and (surely_runs or self._is_harmless(statement)):
-                self.hoisted.append(statement)
+                body = self.remainder(statement.body, False, guard + statement.condition)
+                left.append(replace(statement, body=body))
+            elif self._is_invariant(statement) and (
+                moved := statement if surely_runs else self.outside(statement, guard)
+            ):
+                self.hoisted.append(moved)
                 self._changing -= gives(statement)
             else:
                 left.append(statement)
         return tuple(left)
+
+    def outside(self, statement: kir.Statement, guard: Condition) -> kir.Statement | None:
+        """What may stand for it before the loop, where it might not have run."""
+        return statement if self._is_harmless(statement) else None
+
+    def in_first_turn(self, guard: Condition) -> Condition | None:
+        """That the first turn passes `guard`, if no later turn can pass it otherwise."""
+        turn = self._loop.variable
+        for compare in guard:
+            step = split_linear(compare.slack, turn)
+            if not step or not self._changing.isdisjoint(compare.symbols - {turn}):
+                return None
+            narrows = compare.relation != "==" and self._facts.non_negative(-step[0])
+            if not (narrows or step[0] is ZERO):
+                return None
+        first = (each.map(lambda index: substitute(index, {turn: ZERO})) for each in guard)
+        return self._facts.undecided((*first, less(0, self._loop.extent)))
 
     def _is_invariant(self, statement: kir.Statement) -> bool:
         return (
@@ -70,7 +85,6 @@ class Invariants:
         )
 
     def _is_harmless(self, statement: kir.Statement) -> bool:
-        """Whether it may run where it would not have."""
         arrays = [place for place in slices(sources(statement)) if not place.buffer.is_variable]
         if any(place.buffer in self._overwritten for place in arrays):
             return False  # only the thread that writes an element may read it

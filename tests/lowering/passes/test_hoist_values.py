@@ -1,6 +1,8 @@
-from fuser.ir.algebra.conditions import at_most, less
+import pytest
+
+from fuser.ir.algebra.conditions import at_most, equal, less
 from fuser.ir.kernel import nodes as kir
-from fuser.lowering.passes.hoist_values import hoist_values
+from fuser.lowering.cuda.passes.hoist_values import hoist_values
 from tests.support.kernel_ir import (
     M,
     N,
@@ -36,17 +38,25 @@ def test_each_value_goes_to_the_outermost_loop_in_which_it_is_constant():
     )
 
 
-def test_a_load_leaves_only_a_loop_that_surely_runs():
+def test_a_load_leaves_a_loop_on_condition_that_it_runs():
     load, store = kir.Copy(a, at(X, 0)), kir.Copy(at(Y, i), a)
-    kernel = kernel_of(loop(i, N, load, store))
-    assert run_pass(hoist_values, kernel).body == kernel.body
-    assert run_pass(hoist_values, kernel, at_most(1, N)).body == (load, loop(i, N, store))
+    kernel, rest = kernel_of(loop(i, N, load, store)), loop(i, N, store)
+    assert run_pass(hoist_values, kernel).body == (kir.Copy(a, at(X, 0), (less(0, N),)), rest)
+    assert run_pass(hoist_values, kernel, at_most(1, N)).body == (load, rest)
 
 
-def test_arithmetic_leaves_a_condition_but_a_load_does_not():
+def test_a_load_takes_along_the_guard_of_the_first_turn():
+    load, store = kir.Copy(b, at(X, 0)), kir.Copy(at(Y, i), b)
+    kernel = run_pass(hoist_values, kernel_of(loop(i, 4, when([less(i + M, N)], load, store))))
+    rest = loop(i, 4, when([less(i + M, N)], store))
+    assert kernel.body == (kir.Copy(b, at(X, 0), (less(M, N),)), rest)
+
+
+@pytest.mark.parametrize("guard", [less(N, i), equal(i, N), less(i % 2, N)])
+def test_arithmetic_leaves_a_guard_that_only_a_later_turn_may_pass_but_a_load_does_not(guard):
     body = compute("exp", a, s), kir.Copy(b, at(X, 0)), compute("add", at(Y, i), a, b)
-    kernel = run_pass(hoist_values, kernel_of(loop(i, 4, when([less(i, N)], *body))))
-    assert kernel.body == (body[0], loop(i, 4, when([less(i, N)], *body[1:])))
+    kernel = run_pass(hoist_values, kernel_of(loop(i, 4, when([guard], *body))))
+    assert kernel.body == (body[0], loop(i, 4, when([guard], *body[1:])))
 
 
 def test_what_reads_an_accumulator_stays():

@@ -9,11 +9,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from fuser.ir.algebra.conditions import less
-from fuser.ir.algebra.index import ZERO, Index, split_linear, substitute
+from fuser.ir.algebra.index import Index
 from fuser.ir.kernel import nodes as kir
 from fuser.ir.kernel.kernel import Kernel
-from fuser.ir.kernel.traverse import map_indices, rewrite, slices, targets
+from fuser.ir.kernel.traverse import rewrite, slices, targets
 from fuser.lowering.loops.context import Context
 from fuser.lowering.passes.hoist_values import Invariants, hoisted
 
@@ -26,25 +25,20 @@ def hoist_values(kernel: Kernel, context: Context) -> Kernel:
 def _under_first_guard(loop: kir.Statement, context: Context) -> kir.Statement:
     """A load that may be out of bounds elsewhere is safe where the first iteration would run it."""
     match loop:
-        case kir.For(variable, extent, _, (kir.If(condition, body) as guarded,)):
+        case kir.For(body=(kir.If(condition, body) as guarded,)):
             pass
         case _:
             return loop
-    steps = (
-        split_linear(compare.slack, variable) for compare in condition if compare.relation != "=="
-    )
-    only_narrows = [step and context.facts.non_negative(-step[0]) for step in steps]
     invariants = Invariants(loop, context.facts, context)
+    if (first := invariants.in_first_turn(condition)) is None:
+        return loop
     rest = invariants.remainder(body, surely_runs=True)
-    loads = (s for s in invariants.hoisted if isinstance(s, kir.Copy))
-    if only_narrows != [True] * len(condition) or not any(
-        slices([s.target])[0].extents for s in loads
+    if not any(
+        slices([s.target])[0].extents for s in invariants.hoisted if isinstance(s, kir.Copy)
     ):
         return loop
-    first = map_indices(kir.If(condition, ()), lambda index: substitute(index, {variable: ZERO}))
-    assert isinstance(first, kir.If)
     inside = (*invariants.hoisted, replace(loop, body=(replace(guarded, body=rest),)))
-    return kir.If(context.facts.undecided((*first.condition, less(0, extent))), inside)
+    return kir.If(first, inside)
 
 
 class _TileInvariants(Invariants):
