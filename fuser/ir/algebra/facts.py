@@ -280,6 +280,8 @@ class Facts:
                 return self.divmod(a, b)[atom.name == "mod"]
             if atom.name == "ceil_div" and b.constant and self.multiple(a) % b.constant == 0:
                 return a // b
+            if atom.name == "ceil_div" and (a.constant or 0) > 0 and self.non_negative(b - a):
+                return ONE
             if atom.name in ("min", "max"):
                 for small, large in ((a, b), (b, a)):
                     if self.non_negative(large - small):

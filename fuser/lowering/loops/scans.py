@@ -30,11 +30,11 @@ def scanned_loops(tensor: TensorView) -> list[IterDomain]:
 
     loops = [domain.root[expr.axis]]
     for transform in domain.transforms:
-        if isinstance(transform, Split) and transform.whole in loops and not transform.row:
+        if isinstance(transform, Split) and transform.whole in loops:
             at = loops.index(transform.whole)
             loops[at : at + 1] = transform.outputs
         elif not set(transform.inputs).isdisjoint(loops):
-            raise refuse("is merged or peeled; only split it")
+            raise refuse("is merged; only split or peel it")
     kinds = [domain.parallel_type(axis) for axis in loops]
     if any(kind.is_grid for kind in kinds) or sum(kind.is_thread for kind in kinds) > 1:
         raise refuse("may have one loop on threads and none on blocks")

@@ -7,6 +7,7 @@ for j:                   r = rsqrt(s)
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from fuser.ir.algebra.conditions import Condition, less
@@ -17,8 +18,10 @@ from fuser.ir.kernel.lookups import gives, needs
 from fuser.ir.kernel.traverse import buffers_written, slices, sources
 from fuser.lowering.loops.context import Context
 
+_Kind = Callable[[kir.For, Facts, Context], "Invariants"]
 
-def hoisted(block: kir.Block, facts: Facts, context: Context, kind: type[Invariants]) -> kir.Block:
+
+def hoisted(block: kir.Block, facts: Facts, context: Context, kind: _Kind) -> kir.Block:
     result: list[kir.Statement] = []
     for statement in block:
         if isinstance(statement, kir.If):

@@ -7,26 +7,42 @@ for u:                                t = w[0] when 0 < n
 
 from __future__ import annotations
 
+import functools
+from collections import Counter
 from dataclasses import replace
 
 from fuser.ir.algebra.conditions import Condition
+from fuser.ir.algebra.facts import Facts
+from fuser.ir.algebra.index import Index
 from fuser.ir.kernel import nodes as kir
 from fuser.ir.kernel.kernel import Kernel
+from fuser.ir.kernel.traverse import walk
 from fuser.lowering.loops.context import Context
 from fuser.lowering.passes.hoist_values import Invariants, hoisted
 
 
 def hoist_values(kernel: Kernel, context: Context) -> Kernel:
-    return replace(kernel, body=hoisted(kernel.body, context.facts, context, _GuardedInvariants))
+    counts = Counter(each.variable for each in walk(kernel.body) if isinstance(each, kir.Lookup))
+    kind = functools.partial(_GuardedInvariants, {x for x, count in counts.items() if count > 1})
+    return replace(kernel, body=hoisted(kernel.body, context.facts, context, kind))
 
 
 class _GuardedInvariants(Invariants):
+    def __init__(self, repeated: set[Index], loop: kir.For, facts: Facts, context: Context) -> None:
+        """`repeated` positions are looked up in several places, each under its own guards."""
+        super().__init__(loop, facts, context)
+        self._repeated = repeated
+
     def outside(self, statement: kir.Statement, guard: Condition) -> kir.Statement | None:
         if super().outside(statement, guard):
             return statement
         match statement:
-            case kir.Copy(_, kir.Slice(source), when) if source.space is kir.Space.GLOBAL:
-                may_change = source.is_aliased or source.crosses_threads
-                if not may_change and (first := self.in_first_turn(guard)) is not None:
-                    return replace(statement, when=first + when)
-        return None
+            case kir.Copy(source=kir.Slice(source)) if source.space is kir.Space.GLOBAL:
+                pass
+            case kir.Lookup(position, kir.Slice(source)) if position not in self._repeated:
+                pass
+            case _:
+                return None
+        may_change = source.is_aliased or source.crosses_threads
+        first = None if may_change else self.in_first_turn(guard)
+        return None if first is None else replace(statement, when=first + statement.when)

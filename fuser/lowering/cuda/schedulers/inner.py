@@ -29,7 +29,7 @@ from fuser.ir.algebra.index import (
     minimum,
     round_up,
 )
-from fuser.ir.fusion.domain import MemoryType, ParallelType, RowStarts
+from fuser.ir.fusion.domain import IterDomain, MemoryType, ParallelType, RowStarts
 from fuser.ir.fusion.values import TensorView
 from fuser.lowering.cost import LONG_ROW
 from fuser.lowering.cuda import costs
@@ -41,6 +41,7 @@ from fuser.lowering.schedule.loops import Axis
 from fuser.lowering.schedule.one_pass import in_one_pass, needs_one_pass
 from fuser.lowering.schedule.partials import LONGEST_SUM, finish_later
 from fuser.lowering.schedule.rows import RowLoops, Rows, find_rows, with_shifted_inputs
+from fuser.lowering.schedule.sharing import Sharers, find_sharers
 from fuser.lowering.schedule.space import Space
 from fuser.lowering.schedule.variant import Copies, Declined, Steps, Variant
 
@@ -127,13 +128,16 @@ def _without_groups(rows: Rows) -> Table:
     even = replace(vectors, is_even=(may_be_odd and has_rows) or is_whole)
     is_reused, can_split = bool(held.reused), not rows.has_scan
     must_hold, has_clusters = is_reused and not is_one_pass, vectors.cluster > 1
+    sharers = None if held.is_exchanged else find_sharers(rows.space, rows.lanes, rows.kept)
     return (
         (replace(vectors, cluster=1).few_rows, True),
         (vectors.few_rows, has_clusters),
+        (replace(vectors, sharers=sharers).sharing, bool(sharers)),
         (replace(even, suffix="_even").warp, even.is_even),
         (vectors.warp, True),
         (scalars.warp, True),
         (vectors.split, can_split and not is_reused),
+        (peeled.split, can_split and not is_reused and can_peel),
         (scalars.split, can_split and not is_reused),
         (even.block, True),
         (in_block.block, can_peel),
@@ -208,6 +212,7 @@ class _Tiling:
     is_even: bool = False  # a thread's vectors are all in the row or all outside: one guard will do
     has_long_groups: bool = False  # whole warps share a group; else a part of one does
     loops_over_groups: bool = False  # a short group may still take its threads several turns
+    sharers: Sharers | None = None  # the same threads take all the rows along these axes
 
     @property
     def _vectors(self) -> Index:
@@ -284,6 +289,18 @@ class _Tiling:
         )
         steps.need(equal(in_a_row * rows, costs.SMALL_BLOCK), divisible(in_a_row * rows, WARP))
         return self._in_one_turn("warp", steps, _Block(across, threads, unroll, rows))
+
+    def sharing(self) -> Variant:
+        """Short rows that share an operand. A thread loads its vector of that once."""
+        assert self.sharers
+        steps = Steps(*self.layout, *self.sharers.are_few)
+        threads = steps.choose("threads", minimum(ceil_pow2(self._units), WARP))
+        rows = steps.choose("rows", as_index(costs.SMALL_BLOCK) // threads)
+        steps.need(at_most(1, threads), at_most(threads, WARP), divisible(as_index(WARP), threads))
+        steps.need(equal(threads * rows, costs.SMALL_BLOCK), divisible(threads * rows, WARP))
+        others = self.rows.space.size(k for k in self.rows.kept if k not in self.sharers.keys)
+        steps.need(at_most(CORES, ceil_div(others, rows)))
+        return self._in_one_turn("sharing", steps, _Block(ONE, threads, 1, rows)).by_batch()
 
     def block(self) -> Variant:
         steps = Steps(*self.layout)
@@ -453,12 +470,19 @@ class _Tiling:
         row, beside = loops.split(row, block.rows) if block.rows else (row, None)
         loops.bind(beside, _THREAD_AXES[2 if self.rows.groups else 1])
         grid = loops.bind(row, ParallelType.grid_x)
-        loops.innermost([grid, beside, turns, loops.bind(rank, ParallelType.cluster), *inside])
+        rank = loops.bind(rank, ParallelType.cluster)
+        rounds, step = loops.split(loops.merge(*self._sharing(loops)), self._streamed)
+        step = loops.bind(step, ParallelType.unroll)
+        loops.innermost([grid, beside, rounds, step, turns, rank, *inside])
+
+    def _sharing(self, loops: RowLoops) -> list[IterDomain]:
+        return loops.of(self.sharers.keys if self.sharers else ())
 
     def _along_row(self, loops: RowLoops, block: _Block) -> tuple[Axis, list[Axis]]:
         """The rows, and the loops within one, of which the first is the turns that threads take."""
         loops.write_out()
-        row, inner = loops.merge(*loops.kept), loops.merge(*loops.inner)
+        row = loops.merge(*(axis for axis in loops.kept if axis not in self._sharing(loops)))
+        inner = loops.merge(*loops.inner)
         units, lane = (
             loops.peel(inner, row, self.width, self.starts)
             if self.is_peeled

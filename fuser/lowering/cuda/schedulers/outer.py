@@ -18,7 +18,7 @@ from fuser.ir.fusion.graph import expressions_of
 from fuser.ir.fusion.values import TensorView
 from fuser.lowering.cuda import costs
 from fuser.lowering.cuda.chips import WARP
-from fuser.lowering.hardware import CORES
+from fuser.lowering.hardware import BUFFER_BYTES, CORES
 from fuser.lowering.schedule.loops import Axis, Loops
 from fuser.lowering.schedule.one_pass import in_one_pass
 from fuser.lowering.schedule.partials import LONGEST_SUM, partial_keeping, pass_on
@@ -28,6 +28,7 @@ from fuser.lowering.schedule.variant import Copies, Declined, Steps, Variant
 
 _X, _Y = ParallelType.block_x, ParallelType.block_y
 _SHORTEST_LOOP, _LONGEST_LOOP = 4, LONGEST_SUM // costs.UNROLL
+_ROWS_A_PARTIAL = 80  # at least, for a row of partial results to add little to the traffic
 
 
 def outer(space: Space) -> list[Variant] | Declined:
@@ -46,10 +47,12 @@ def outer(space: Space) -> list[Variant] | Declined:
     is_reused = bool(rows.held.reused)
     table = (
         (vectors.held, is_reused),
+        (vectors.shared, is_reused),
         (vectors.split, True),
         (vectors.columns, True),
         (lambda: vectors.columns(costs.UNROLL // 2).for_large_tensors(), True),
         (scalars.held, is_reused),
+        (scalars.shared, is_reused),
         (folded.split, can_fold),
         (scalars.split, True),
         (scalars.columns, True),
@@ -129,6 +132,21 @@ class _Columns:
         apply = lambda copy: self._in_one_block(copy, block, rows.held.reused)  # noqa: E731
         return steps.variant("held" + self.suffix, apply)
 
+    def shared(self) -> Variant:
+        """More rows stay in its shared memory, if there are columns enough to fill the chip."""
+        steps, rows, held = Steps(*self.layout), self.rows, self.rows.held.inputs
+        item = max(tensor.type.size for tensor in rows.lanes.streamed or rows.stages)
+        across = min(max(costs.RUN_BYTES // (item * self.width), 1), WARP)
+        unroll = costs.UNROLL * (1 if self.width > 1 else 4)
+        block = _Block(as_index(across), as_index(costs.LARGE_BLOCK // across), unroll)
+        each = unroll * self.width * rows.box * sum(tensor.type.size for tensor in held)
+        size = self._chunks(block) * costs.LARGE_BLOCK * each
+        steps.need(at_most((size + costs.COLUMN_EXCHANGE_BYTES) * 2, BUFFER_BYTES))
+        steps.need(at_most(CORES, ceil_div(self._vectors, across) * 2))
+        steps.need(at_most(self._chunks(block), LONGEST_SUM // unroll))
+        apply = lambda copy: self._in_one_block(copy, block, held, MemoryType.shared)  # noqa: E731
+        return steps.variant("shared" + self.suffix, apply).by_batch()
+
     def columns(self, unroll: int = costs.UNROLL) -> Variant:
         steps = Steps(*self.layout)
         block = replace(self._block(steps), unroll=unroll)
@@ -151,7 +169,9 @@ class _Columns:
         wanted = ceil_div(self._chunks(block), ceil_div(CORES * costs.BLOCKS_PER_CORE, across))
         turns = steps.choose("chunks", minimum(maximum(wanted, _SHORTEST_LOOP), _LONGEST_LOOP))
         steps.need(at_most(1, turns), at_most(turns, _LONGEST_LOOP))
-        if not self.within:
+        if self.fold > 1:
+            steps.need(at_most(self.fold * _ROWS_A_PARTIAL, self.rows.length))
+        elif not self.within:
             steps.need(at_most(2, ceil_div(self._chunks(block), turns)))
 
         def apply(copy: Copies) -> None:
@@ -164,8 +184,14 @@ class _Columns:
             self.fold > 1
         )
 
-    def _in_one_block(self, copy: Copies, block: _Block, held: Sequence[TensorView] = ()) -> None:
-        for loops in self.rows.loops(copy, self._stored(copy, held)):
+    def _in_one_block(
+        self,
+        copy: Copies,
+        block: _Block,
+        held: Sequence[TensorView] = (),
+        memory: MemoryType = MemoryType.local,
+    ) -> None:
+        for loops in self.rows.loops(copy, [*copy.keep(held, memory), *self._stored(copy)]):
             loops.write_out()
             down = self._down(loops, loops.merge(*loops.inner), block)
             self._across(loops, loops.merge(*loops.kept), down, block)
@@ -196,13 +222,11 @@ class _Columns:
         for total in totals if is_needed else ():
             pass_on(total, copy.fusion.outputs)
 
-    def _stored(
-        self, copy: Copies, held: Sequence[TensorView] = (), has_spread: bool = True
-    ) -> list[TensorView]:
+    def _stored(self, copy: Copies, has_spread: bool = True) -> list[TensorView]:
         own = self.rows.held
         per_row = [*own.statistics, *own.spread]
         per_row = per_row if has_spread else list(filter(self._needs_a_stage, per_row))
-        return copy.keep([*held, *own.in_group, *per_row], MemoryType.local)
+        return copy.keep([*own.in_group, *per_row], MemoryType.local)
 
     def _needs_a_stage(self, tensor: TensorView) -> bool:
         needed = {result for expr in expressions_of([tensor]) for result in expr.results}

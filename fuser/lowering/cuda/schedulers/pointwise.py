@@ -18,6 +18,7 @@ from fuser.lowering.hardware import ACCESS_BYTES, CORES
 from fuser.lowering.schedule.elements import ElementLoops, Elements, find_elements
 from fuser.lowering.schedule.loops import Axis
 from fuser.lowering.schedule.rows import moved_rows, shifted_rows
+from fuser.lowering.schedule.sharing import find_sharers
 from fuser.lowering.schedule.space import Access, Space
 from fuser.lowering.schedule.variant import Copies, Declined, Steps, Variant
 
@@ -76,6 +77,7 @@ def pointwise(space: Space) -> list[Variant] | Declined:
         *_sliding(elements, width),
         *_through_shared_memory(elements, width),
         *([few.variant("few", each_stage(_flat, width, 1)).for_idle_cores()] if unroll > 1 else []),
+        *_sharing(elements, width, unroll),
         *vectors[:after],
         *later,
         *vectors[after:],
@@ -121,6 +123,26 @@ def _sliding(elements: Elements, width: int) -> list[Variant]:
         divisible(space.size(elements.shapes[0][-1:]), width),
     )
     return [Steps(*elements.lanes.aligned_rows(width), *sizes).variant("sliding", apply)]
+
+
+def _sharing(elements: Elements, width: int, unroll: int) -> list[Variant]:
+    """A thread loads its vector of an operand once, for all the rows that share it."""
+    space, (shape, *others) = elements.space, elements.shapes
+    if others or not (sharers := find_sharers(space, elements.lanes, shape[:-1])):
+        return []
+    own = [key for key in shape if key not in sharers.keys]
+
+    def apply(copy: Copies) -> None:
+        for loops in elements.loops(copy, elements.hold(copy)):
+            vectors, lane = loops.split(loops.merge(*loops.of(own)), width)
+            blocks, thread = loops.split(vectors, _THREADS)
+            rounds, step = loops.split(loops.merge(*loops.of(sharers.keys)), unroll)
+            loops.innermost([rounds])
+            _bind(loops, [blocks, step, thread, lane])
+
+    fills_chip = at_most(CORES * _THREADS * width, space.size(own))
+    steps = Steps(*elements.lanes.aligned_rows(width), *sharers.are_few, fills_chip)
+    return [steps.variant("sharing", apply)]
 
 
 def _has_broadcast(elements: Elements) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from fuser.ir.algebra.conditions import Condition, at_most, divisible, equal
 from fuser.ir.algebra.index import as_index, ceil_div, ceil_pow2, maximum, minimum, round_up
-from fuser.ir.fusion.domain import MemoryType, ParallelType
+from fuser.ir.fusion.domain import MemoryType, ParallelType, RowStarts
 from fuser.lowering.cuda import costs
 from fuser.lowering.cuda.chips import WARP
 from fuser.lowering.schedule.rows import RowLoops, Rows, find_rows
@@ -27,11 +27,20 @@ def scan(space: Space) -> list[Variant] | Declined:
         return [
             _columns(f"columns{suffix}", rows, width, layout) for suffix, width, layout in layouts
         ]
-    return [
+    variants = [
         _along_rows(f"{name}{suffix}", rows, width, layout, in_a_warp=name == "warp")
         for suffix, width, layout in layouts
         for name in ("warp", "block")
     ]
+    is_plain = len(rows.inners) == 1 and rows.kept and not rows.small
+    if is_plain and not divisible(rows.length, width).constant and (starts := rows.starts):
+        variants.insert(
+            -1,
+            _along_rows(
+                "block_peeled", rows, width, rows.lanes.dense(width), False, starts
+            ).by_batch(),
+        )
+    return variants
 
 
 def _stages(rows: Rows, copy: Copies) -> Iterator[RowLoops]:
@@ -40,7 +49,15 @@ def _stages(rows: Rows, copy: Copies) -> Iterator[RowLoops]:
         yield loops
 
 
-def _along_rows(name: str, rows: Rows, width: int, layout: Condition, in_a_warp: bool) -> Variant:
+def _along_rows(
+    name: str,
+    rows: Rows,
+    width: int,
+    layout: Condition,
+    in_a_warp: bool,
+    starts: RowStarts | None = None,
+) -> Variant:
+    """With `starts`, each row's vectors begin at the aligned place before it."""
     steps, vectors = Steps(*layout), ceil_div(rows.length, width)
     if in_a_warp:
         threads = steps.choose("threads", minimum(ceil_pow2(vectors), WARP))
@@ -59,8 +76,9 @@ def _along_rows(name: str, rows: Rows, width: int, layout: Condition, in_a_warp:
 
     def apply(copy: Copies) -> None:
         for loops in _stages(rows, copy):
-            blocks, row = loops.split(loops.merge(*loops.kept), together)
-            units, lane = loops.split(loops.merge(*loops.inner), width)
+            kept, inner = loops.merge(*loops.kept), loops.merge(*loops.inner)
+            units, lane = loops.peel(inner, kept if starts else None, width, starts)
+            blocks, row = loops.split(kept, together)
             pieces, thread = loops.split(units, threads)
             loops.nest(
                 (blocks, ParallelType.grid_x),

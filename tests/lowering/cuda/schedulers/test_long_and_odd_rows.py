@@ -53,6 +53,22 @@ def test_odd_rows_keep_wide_accesses(length):
     assert all(16 in wide_accesses(example("softmax"), inputs, [name]) for name in "xy")
 
 
+@pytest.mark.parametrize(
+    ("body", "variant"),
+    [
+        ("argmax(x, 1)", "split_peeled_0"),
+        ("cumsum(x, 1) - x", "block_peeled"),
+        ("cummax(x[:, 3:], 1)", "block_strided"),
+    ],
+)
+@pytest.mark.parametrize("dtype", ["bf16", "f32"])
+def test_odd_rows_that_are_split_or_scanned(body, variant, dtype):
+    fusion = fusion_of(f"x: {dtype}[M, N]", f"return {body}")
+    executable, inputs = fuser.compile(fusion, "cuda-sim"), random_inputs(fusion, M=9, N=20001)
+    executable.validate(inputs)
+    assert executable.profile(*inputs).kernels[0].endswith(variant)
+
+
 def test_a_chip_without_clusters_uses_shared_memory():
     inputs = random_inputs(example("softmax"), M=2, N=32768)
     (kernel,) = fuser.lower(example("softmax"), arch="sm_80", inputs=inputs).kernels
@@ -97,7 +113,7 @@ def test_manual_schedules(schedule):
         ("sum(x, dims=[1])", "y.split(1, 9).axis(2).parallelize(cluster)", "sm_90", "limit is 8"),
         ("sum(x, dims=[1])", "y.split(1, 2).axis(2).parallelize(cluster)", "sm_80", "no cluster"),
         ("sum(x, dims=[1])", "y.peel(0, 1, 4)", "sm_90", "kept axis as the row"),
-        ("cumsum(x, 1)", "y.peel(1, 0, 4)", "sm_90", "merged or peeled"),
+        ("cumsum(x, 1)", "y.merge(0)", "sm_90", "is merged"),
     ],
 )
 def test_illegal_schedules(body, schedule, arch, message):

@@ -19,6 +19,20 @@ def test_a_weight_for_each_column_costs_no_launch_and_no_second_read(total):
     assert profile.traffic < 1.05 * profile.bytes_floor
 
 
+@pytest.mark.parametrize(("width", "variant"), [(72, "shared"), (49, "shared_strided")])
+def test_columns_too_deep_for_registers_are_still_read_once(width, variant):
+    text = "fusion f(x: bf16[B, C, W]) { return cast(softmax(x, 1), bf16) }"
+    with small_cuda(cores=4):
+        profile = check(text, "cuda-sim", B=3, C=1100, W=width)
+    assert profile.kernels == [f"f_{variant}"]
+    assert profile.traffic == profile.bytes_floor
+
+
+def test_a_wide_matrix_of_odd_width_is_read_in_vectors():
+    profile = check("fusion f(x: bf16[M, N]) { return max(x, 0) }", "cuda-sim", M=643, N=515)
+    assert profile.kernels[0] == "f_split_folded_0"
+
+
 HALVES = """
 fusion halves(x: bf16[M, S, 128], w: f32[S, 64]) {
   a, b = split(x, 64, -1)

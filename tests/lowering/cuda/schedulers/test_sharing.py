@@ -1,0 +1,36 @@
+"""A large operand that a few rows share is read once."""
+
+import numpy as np
+import pytest
+
+import fuser
+from tests.support.fusions import example, random_inputs
+from tests.support.kernel_ir import fusion_of
+from tests.support.reports import explained
+
+_HEADS_FIRST = fusion_of("x: bf16[B, H, T, 64], w: f32[T, 64]", "return cast(x * w, bf16)")
+
+
+@pytest.mark.parametrize("heads", [1, 2, 7, 8, 11, 13, 32])
+@pytest.mark.parametrize("name", ["head_norm_rope", "rope_interleaved"])
+def test_a_rotary_table_adds_nothing_for_any_number_of_heads(name, heads):
+    cost = explained(str(example(name)), "cuda", T=8192, H=heads, P=32768).cost
+    assert cost.traffic <= 1.01 * cost.bytes_floor
+
+
+@pytest.mark.parametrize(
+    ("fusion", "sizes"),
+    [
+        (example("head_norm_rope"), {"T": 2115, "H": 3, "P": 50}),
+        (example("rope_interleaved"), {"T": 1060, "H": 3, "P": 50}),
+        (_HEADS_FIRST, {"B": 2, "H": 3, "T": 4230}),
+    ],
+    ids=["rows", "elements", "outer axes"],
+)
+def test_values(fusion, sizes):
+    executable, inputs = fuser.compile(fusion, "cuda-sim"), random_inputs(fusion, **sizes)
+    for at, value in enumerate(fusion.inputs):
+        if value.name == "pos":
+            inputs[at] = np.arange(sizes["T"]) % 99 - 50
+    executable.validate(inputs)
+    assert executable.profile(*inputs).kernels == [f"{fusion.name}_sharing"]
