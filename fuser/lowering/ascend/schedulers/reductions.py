@@ -16,7 +16,12 @@ from fuser.lowering.schedule.general import general
 from fuser.lowering.schedule.reads import Key
 from fuser.lowering.schedule.rows import Rows, find_rows, rows_of
 from fuser.lowering.schedule.space import Space
-from fuser.lowering.schedule.summary import rows_reduced, rows_reduced_beside_halves
+from fuser.lowering.schedule.summary import (
+    Nesting,
+    nesting,
+    rows_reduced,
+    rows_reduced_beside_halves,
+)
 from fuser.lowering.schedule.variant import Declined, Variant
 
 
@@ -56,16 +61,17 @@ def _last_axes(rows: Rows) -> list[Key]:
 
 
 def _with_more_rows(rows: Rows) -> Rows:
-    """A small axis that only counts rows, as a few heads do, is better among a tile's rows."""
+    """A small axis that only counts rows or groups, as a few heads do, is better among a tile's."""
     space, own = rows.space, set(rows.small)
-    for stage in space.stages:
-        own &= space.axes.keys(stage.domain.axes)
     own -= {key for tensor in space.reads.of for key in space.moved(tensor)}
     own -= {key for key in own if any(space.symbol(key) in b.symbols for b in space.reads.bounds)}
     own -= set(_last_axes(rows))
-    if not own or rows.groups or not rows.inners:
-        return rows
-    return rows_of(space, {*rows.kept, *own}, set(), rows.small - own)
+    kept = [own.intersection(space.axes.keys(stage.domain.axes)) for stage in space.stages]
+    for keys in (set().union(*kept), own.intersection(*kept)) if rows.inners else ():
+        found = nesting(space.summary, (rows.small - keys).__contains__)
+        if keys and isinstance(found, Nesting) and keys <= found.row | found.groups:
+            return rows_of(space, found.row, found.groups, rows.small - keys)
+    return rows
 
 
 def _short_rows(rows: Rows, layout: Condition) -> list[Variant]:
