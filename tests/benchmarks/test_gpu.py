@@ -140,9 +140,10 @@ def test_wheels_supply_only_what_is_missing_or_too_old(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("workload", WORKLOADS)
-def test_each_baseline_computes_its_example(workload):
+def test_each_baseline_computes_its_example(workload, monkeypatch):
     from benchmarks.worker import Bench
 
+    monkeypatch.setattr("fuser.runtime.executable._TIMED_CALLS", 1)  # each is simulated
     case = cases([workload], rehearsal=True)[0]
     assert Bench(rehearsal=True).measure((case.name, "fuser"))["max_error"] < 2**-7
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any
 
 from fuser.ir.algebra.conditions import Condition
 from fuser.ir.algebra.index import Index
@@ -30,8 +30,6 @@ from fuser.ir.kernel.nodes import (
     Truth,
 )
 
-S = TypeVar("S", bound=Statement)
-
 _NESTING = (For, If)
 
 
@@ -47,13 +45,16 @@ def rewrite(block: Block, change: Callable[[Statement], Iterable[Statement]]) ->
     """Replaces each statement by what `change` gives for it, innermost first."""
     result: list[Statement] = []
     for statement in block:
-        if isinstance(statement, For):
-            body = rewrite(statement.body, change)
-            statement = For(statement.variable, statement.extent, statement.kind, body)
-        elif isinstance(statement, If):
-            statement = replace(statement, body=rewrite(statement.body, change))
+        if isinstance(statement, _NESTING):
+            statement = with_body(statement, rewrite(statement.body, change))
         result += change(statement)
     return tuple(result)
+
+
+def with_body(statement: For | If, body: Block) -> For | If:
+    if isinstance(statement, For):
+        return For(statement.variable, statement.extent, statement.kind, body)
+    return replace(statement, body=body)
 
 
 def guarded(condition: Condition, body: Iterable[Statement]) -> Block:
@@ -112,24 +113,27 @@ def buffers_used(*block: Statement) -> list[Buffer]:
     return list({at.buffer: None for at in operands if isinstance(at, Slice)})
 
 
-def map_operands(statement: S, change: Callable[[Operand], Operand]) -> S:
+def map_operands(statement: Statement, change: Callable[[Operand], Operand]) -> Statement:
     """Replaces what the statement, and those nested in it, read and write."""
-
-    def each(items: Iterable[object]) -> tuple[object, ...]:
-        return tuple(change(item) if isinstance(item, Operand) else item for item in items)
-
-    fields: dict[str, object] = {}
-    for name in statement.__match_args__:
-        value = getattr(statement, name)
-        if name in ("target", "source"):
-            fields[name] = change(value)
-        elif name in ("operands", "targets", "arguments"):
-            fields[name] = each(value)
-        elif name == "body":
-            fields[name] = tuple(map_operands(nested, change) for nested in value)
-        else:
-            fields[name] = value
-    return type(statement)(**fields)  # type: ignore[arg-type]
+    mapped: Callable[[Any], Any] = change  # a place stays a place
+    match statement:
+        case Compute(op, target, operands):
+            return Compute(op, mapped(target), tuple(map(change, operands)))
+        case Copy(target, source, when):
+            return Copy(mapped(target), change(source), when)
+        case For() | If():
+            return with_body(statement, tuple(map_operands(x, change) for x in statement.body))
+        case Lookup():
+            return replace(statement, source=change(statement.source))
+        case Accumulate(targets=places, operands=operands):
+            places = tuple(map(mapped, places))
+            return replace(statement, targets=places, operands=tuple(map(change, operands)))
+        case ThreadReduce():
+            return replace(statement, targets=tuple(map(mapped, statement.targets)))
+        case Instruction():
+            arguments = (change(x) if isinstance(x, Operand) else x for x in statement.arguments)
+            return replace(statement, arguments=tuple(arguments))
+    return statement
 
 
 def map_slices(block: Iterable[Statement], change: Callable[[Slice], Operand]) -> Block:
@@ -166,7 +170,7 @@ def map_indices(statement: Statement, change: Callable[[Index], Index]) -> State
 
     match statement:
         case For():
-            return replace(statement, extent=change(statement.extent))
+            return For(statement.variable, change(statement.extent), statement.kind, statement.body)
         case If():
             return replace(statement, condition=condition(statement.condition))
         case Let():

@@ -82,7 +82,7 @@ class Rows:
         is_so = len(self.inners) > 1 and not (self.kept or self.groups)
         return list(dict.fromkeys(map(self.space.size, self.inners))) if is_so else []
 
-    @property
+    @functools.cached_property
     def box(self) -> int:
         """The most elements that a stage has on its small axes."""
         boxes = (self.small.intersection(self.space.keys(stage)) for stage in self.stages)
@@ -212,7 +212,7 @@ class Rows:
         operands = tensors_in(dict.fromkeys(x for scan in scans for x in scan.operands))
         return [x for x in operands if not (x.definition and x.definition.swept_axes)]
 
-    @property
+    @functools.cached_property
     def has_scan(self) -> bool:
         return any(isinstance(stage.definition, Scan) for stage in self.stages)
 
