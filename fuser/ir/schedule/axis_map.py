@@ -34,23 +34,13 @@ class AxisMap:
                         self._unite(axes[operand_axis], result.domain.root[root_axis])
         self._origin = {self._find(axis): axis for axis in reversed(self._made_by)}
 
-    def line_up_unrelated(self, fusion: Fusion) -> None:
-        """Inputs of one shape and layout get the same axes if no expression relates them."""
-        relatives = {x: {x} for x in tensors_in(fusion.inputs)}
-        for expr in fusion.expressions():
-            sets = [relatives[x] for x in tensors_in(expr.operands)]
-            joint = max(sets, key=len, default=set())
-            for others in (each for each in sets if each is not joint):
-                joint |= others
-                relatives.update(dict.fromkeys(others, joint))
-            joint.update(results := tensors_in(expr.results))
-            relatives.update(dict.fromkeys(results, joint))
+    def line_up_inputs(self, fusion: Fusion) -> None:
+        """Inputs of one shape and layout get the same axes, as far as no tensor has both."""
         firsts: dict[Hashable, TensorView] = {}
         for x in (x for x in tensors_in(fusion.inputs) if all(map(self.knows, x.domain.axes))):
             shape = tuple(map(fusion.extents.canonical, x.extents)), x.layout.order
-            if x not in relatives[first := firsts.setdefault(shape, x)]:
-                for a, b in zip(first.domain.axes, x.domain.axes, strict=True):
-                    self._unite(a, b)
+            for a, b in zip(firsts.setdefault(shape, x).domain.axes, x.domain.axes, strict=True):
+                self._unite(a, b)
 
     def _find(self, axis: IterDomain) -> IterDomain:
         while axis in self._parent:

@@ -39,10 +39,10 @@ from fuser.lowering.passes.spill_buffers import spill_buffers
 from fuser.lowering.schedule.manual import Layout
 from fuser.lowering.schedule.scheduler import Scheduler
 from fuser.lowering.schedule.summary import (
-    no_sweep,
     not_sure,
     one_long_sort,
     one_product,
+    one_stack,
     rows_and_columns_reduced,
     rows_nested,
     rows_ragged,
@@ -82,7 +82,7 @@ _PASSES = (
 )
 
 _SCHEDULERS = (
-    Scheduler(pointwise_tiles, within_small_axes, no_sweep),
+    Scheduler(pointwise_tiles, within_small_axes, one_stack),
     Scheduler(scan_tiles, rows_scanned),
     Scheduler(reduction_tiles, rows_nested, rows_reduced),
     Scheduler(strip_tiles, rows_and_columns_reduced, rows_reduced),

@@ -18,6 +18,7 @@ from fuser.ir.fusion.lowered import Assembled, Put
 from fuser.ir.fusion.values import Expr, Indices, TensorView, Value, ValueList, tensors_in
 from fuser.lowering.rewrite.building import like, made, reshaped, viewed_alike, with_extent
 from fuser.lowering.rewrite.driver import copied, copy_of, define
+from fuser.lowering.rewrite.stacked_rows import stacked_rows
 from fuser.lowering.rewrite.sums_by_index import summed_by_index
 from fuser.lowering.windows import Places, are_apart
 
@@ -29,6 +30,12 @@ def lower_writes(fusion: Fusion) -> bool:
     found = False
     for output, target in fusion.aliases.items():
         found |= _in_place(fusion, output, target)
+    for output, cat in stacked_rows(fusion).items():
+        writer = _Writer(output, holds_itself=False, in_pieces=cat)
+        if writer.is_partly_new(output, output):
+            writer.write(output, output)
+            define(Assembled(tuple(writer.writes), (output,)))
+            found = True
     while pending := [e for e in fusion.expressions() if isinstance(e, Paste | Scatter)]:
         (result,), found = tensors_in(pending[-1].results), True
         shared = {x for x, uses in fusion.uses().items() if len(uses) > 1} | {*fusion.outputs}
@@ -89,10 +96,15 @@ class _Writer:
     """Lists the writes that bring values to *places*, which are views of one target."""
 
     def __init__(
-        self, target: TensorView, holds_itself: bool, shared: set[Value] | None = None
+        self,
+        target: TensorView,
+        holds_itself: bool,
+        shared: set[Value] | None = None,
+        in_pieces: Cat | None = None,
     ) -> None:
         """The tensors in `shared` are stored anyway, and so are copied as they are."""
         self.writes: list[TensorView] = []
+        self._in_pieces = in_pieces
         self._target, self._places, self._shared = target, Places(target), shared or set()
         self._steps = {target: _Step(target, target, 0)} if holds_itself else {}
 
@@ -116,7 +128,7 @@ class _Writer:
             return False
         if self._places.window(place) is None:
             return isinstance(expr, Scatter) and self._writes_into_pages(expr, place)
-        if isinstance(expr, Scatter | Paste):
+        if isinstance(expr, Scatter | Paste) or expr is self._in_pieces:
             return True
         parts = list(self._parts(expr, place))
         is_kept = isinstance(expr, Cat) and any(self._is_there(*part) for part in parts)

@@ -9,11 +9,13 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from fuser.ir.algebra.conditions import Condition, at_most, less
 from fuser.ir.algebra.index import ZERO, Index, maximum, total
 from fuser.ir.fusion.domain import RowStarts
 from fuser.ir.fusion.exprs import Cat, Elementwise, Gather, Reduce, Resize, Scan, Sort
+from fuser.ir.fusion.graph import expressions_of
 from fuser.ir.fusion.values import TensorView, Value, tensors_in
 from fuser.lowering.cost import FEW_BYTES, SMALL_AXIS, nominal
 from fuser.lowering.schedule.held import Held, find_held
@@ -32,6 +34,12 @@ class RowLoops(StageLoops):
         super().__init__(rows.space, rows.small, tensor)
         self.kept, self.groups = self.of(rows.kept), self.of(rows.groups)
         self.inner = self.of(rows.inner_of(list(self.axes)))
+
+
+class Crossing(NamedTuple):
+    reduced: list[Key]  # the last run of a row
+    other: list[Key]
+    along_reduced: list[Access]
 
 
 @dataclass(frozen=True)
@@ -119,6 +127,23 @@ class Rows:
         is_within = bool(streams) and all(self._are_adjacent(a, self.kept, run) for a in streams)
         return run if outer and is_within and not self.held.is_exchanged else []
 
+    @functools.cached_property
+    def crossing(self) -> Crossing | None:
+        """If tensors with all the axes are contiguous along two runs, of which one is reduced."""
+        is_plain = not (self.small or self.groups or self.has_scan or self.held.is_exchanged)
+        if not is_plain or len(self.inners) != 1:
+            return None
+        space, keys = self.space, {*self.kept, *self.inners[0]}
+        whole = [access for access in space.accesses if access.steps.keys() >= keys]
+        ends = {access: access.innermost(self.small) for access in whole}
+        *outer, reduced = space.runs(self.inners[0])
+        if len(others := set(ends.values()) - {reduced[-1]}) != 1 or None in others:
+            return None
+        runs = space.runs(self.kept) if self.kept else outer
+        other = next((run for run in runs if run[-1] in others), None)
+        along = [access for access, end in ends.items() if end == reduced[-1]]
+        return Crossing(reduced, other, along) if other and along else None
+
     def has_short_runs(self, run: Sequence[Key], least_bytes: int) -> Condition:
         """That `run` is too short to read by itself, in a tensor large enough for it to matter."""
         item = max(tensor.type.size for tensor in self.lanes.streamed)
@@ -204,6 +229,11 @@ class Rows:
             and inside.issuperset(space.axes.keys(stage.domain.axes))
             and not self.small.issuperset(space.swept(stage))
         ]
+
+    @property
+    def spreads_totals(self) -> bool:
+        """Whether whole rows need the result of a reduction."""
+        return any(expr.swept_axes for expr in expressions_of(self.held.spread))
 
     @property
     def scanned(self) -> list[TensorView]:

@@ -30,7 +30,7 @@ def find_sharers(space: Space, lanes: Lanes, outer: Sequence[Key]) -> Sharers | 
         lacking = tuple(key for key in outer if key not in access.steps)
         if access.is_input and 0 < len(lacking) < len(outer):
             operands.setdefault(lacking, []).append(access)
-    if not operands:
+    if not (operands and _bytes(lanes.streams)):
         return None
     keys = max(operands, key=lambda keys: _bytes(operands[keys]))
     count = space.size(keys)

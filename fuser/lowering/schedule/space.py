@@ -60,7 +60,7 @@ class Space:
 
     def __init__(self, fusion: Fusion, hardware: Hardware) -> None:
         self.fusion, self.hardware, self.axes = fusion, hardware, AxisMap(fusion)
-        self.axes.line_up_unrelated(fusion)
+        self.axes.line_up_inputs(fusion)
         self._symbols: dict[Key, Index] = {}
         self._keys: dict[Index, Key] = {}
         self._extents: dict[Key, Index] = {}

@@ -113,6 +113,14 @@ def no_sweep(summary: Summary) -> Declined | None:
     return None
 
 
+def one_stack(summary: Summary) -> Declined | None:
+    """No sweep, and no output of three axes or more beside one with other axes."""
+    for (shape, first), (other, second) in itertools.permutations(summary.outputs.items(), 2):
+        if len(shape) > 2 and not other <= shape and not shape <= other:
+            return Declined(f"{first!r} and {second!r} may need tiles along different axes")
+    return no_sweep(summary)
+
+
 def rows_reduced(summary: Summary) -> Declined | None:
     """Reductions over the same axes, with outputs of one element a row or of whole rows."""
     for sweep, tensor in summary.sweeps.items():

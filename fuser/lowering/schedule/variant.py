@@ -18,7 +18,7 @@ from fuser.ir.host import Largest, Step
 from fuser.ir.kernel.kernel import Kernel
 from fuser.ir.kernel.nodes import Let
 
-MAX_VARIANTS = 28  # an export builds them all
+MAX_VARIANTS = 32  # an export builds them all
 _ON_CHIP_BYTES = "on_chip_bytes"
 
 

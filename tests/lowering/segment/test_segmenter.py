@@ -13,7 +13,7 @@ from benchmarks import scaling
 from fuser import DataType, FusionDefinition, ScheduleError
 from fuser.ir.fusion.values import tensors_in
 from fuser.lowering.schedule.scheduler import Scheduler
-from fuser.lowering.schedule.summary import no_sweep, rows_reduced
+from fuser.lowering.schedule.summary import no_sweep, one_stack, rows_reduced
 from fuser.lowering.schedule.variant import Declined
 from fuser.runtime.arguments import accept
 from fuser.runtime.dispatch import Dispatcher, bind
@@ -32,7 +32,7 @@ def plain_schedulers(monkeypatch):
 
     def plain(schedulers):
         sure = (each.without_hope() for each in schedulers if each.name not in BOTH_WAYS)
-        return [each for each in sure if each.declines in (no_sweep, rows_reduced)]
+        return [each for each in sure if each.declines in (no_sweep, one_stack, rows_reduced)]
 
     change_schedulers(monkeypatch, plain)
 

@@ -22,6 +22,7 @@ from fuser.lowering.hardware import BUFFER_BYTES, CORES
 from fuser.lowering.schedule.loops import Axis, Loops
 from fuser.lowering.schedule.one_pass import has_waiting_sums, in_one_pass, needs_one_pass
 from fuser.lowering.schedule.partials import partial_keeping, pass_on
+from fuser.lowering.schedule.reads import Key
 from fuser.lowering.schedule.rows import RowLoops, Rows
 from fuser.lowering.schedule.variant import Copies, Variant
 
@@ -57,6 +58,18 @@ def short_runs(rows: Rows, layout: Condition) -> list[Variant]:
     return [_Matrix(rows, short, "_columns", len(rows.dense_run(rows.kept)), len(run)).split()]
 
 
+def crossed_totals(rows: Rows, layout: Condition) -> list[Variant]:
+    """Totals beside a transpose. Tiles of two axes give a result for each column first."""
+    if (
+        rows.kept
+        or not (crossing := rows.crossing)
+        or rows.inners[0][-len(crossing.reduced) - 1] != crossing.other[-1]
+    ):
+        return []
+    long = (at_most(BLOCK_BYTES, rows.space.size(run)) for run in crossing[:2])
+    return [_Matrix(rows, (*layout, *long), "_crossed", 0, len(crossing.reduced)).split()]
+
+
 @dataclass(frozen=True, slots=True)
 class _Matrix:
     rows: Rows
@@ -79,10 +92,8 @@ class _Matrix:
     @property
     def sizes(self) -> tuple[Index, Index, Index]:
         """How many matrices, and the rows and the columns of one."""
-        size, inner = self.rows.space.size, self.rows.inners[0] if self.rows.inners else []
-        results, each = self._widths
-        depth = size(inner[: len(inner) - self.within])
-        return size(self.rows.kept[: -self.across]), depth, results * each
+        size, (results, each) = self.rows.space.size, self._widths
+        return size(self.rows.kept[: -self.across]), size(self._down), results * each
 
     def _stages(self, copy: Copies, held: Sequence[TensorView] = ()) -> Iterator[RowLoops]:
         own = self.rows.held
@@ -111,8 +122,18 @@ class _Matrix:
 
     @property
     def _row_step(self) -> int:
-        is_plain = self.rows.inners and not self.within and self.suffix != "_strided"
-        return row_step(self.rows, self.rows.inners[0]) if is_plain else 1
+        return 1 if self.suffix == "_strided" else row_step(self.rows, self._down)
+
+    @property
+    def _down(self) -> list[Key]:
+        inner = self.rows.inners[0] if self.rows.inners else []
+        return inner[: len(inner) - self.within]
+
+    @property
+    def _sheets(self) -> int:
+        """How many of the first reduced axes count matrices, of which a turned tile has one."""
+        runs = self.rows.space.runs(self._down) if self._row_step > 1 else []
+        return sum(map(len, runs[:-1]))
 
     def _in_one_pass(self, copy: Copies) -> tuple[_Matrix, Copies]:
         rows, copy = in_one_pass(self.rows, copy) if self._derives else (self.rows, copy)
@@ -249,21 +270,30 @@ class _Matrix:
             )
         joins_once = not self.rows.held.spread or self.within or self._derives
         width = steps.columns(length, self._work, self._least_rows)
-        strips = count * ceil_div(length, width)
+        sheets = self._sheets if joins_once else 0
+        stack = self.rows.space.size(self._down[:sheets])
+        depth = self.rows.space.size(self._down[sheets:])
+        strips = count * stack * ceil_div(length, width)
         parts = steps.choose("parts", parts_of_each(strips)) if joins_once else CORES
         share = steps.share("core_rows", depth, length * count, sharers=parts)
         height = steps.rows(share, width, self._work, self._row_step)
         cores = steps.cores(strips * ceil_div(depth, share)) if joins_once else None
-        join = Join.of(steps, ceil_div(depth, share), count, *self._widths) if joins_once else None
+        join = self._join(steps, stack * ceil_div(depth, share)) if joins_once else None
 
         def apply(copy: Copies) -> None:
             matrix, copy = self._in_one_pass(copy)
-            matrix._apply_split(copy, _Split(share, width, height, cores), join)
+            matrix._apply_split(copy, _Split(share, width, height, cores, sheets), join)
 
         return steps.variant("split" + self.suffix, apply, index64=True).by_batch()
 
+    def _join(self, steps: TileSteps, parts: Index) -> Join:
+        count, _, length = self.sizes
+        if not self.rows.kept:
+            return Join.of(steps, ceil_div(parts * length, costs.PARTIALS_STRIP), ONE, ONE)
+        return Join.of(steps, parts, count, *self._widths)
+
     def _apply_split(self, copy: Copies, split: _Split, join: Join | None) -> None:
-        totals, is_needed = set(map(copy, self.rows.reductions)), bool(self.rows.held.spread)
+        totals, is_needed = set(map(copy, self.rows.reductions)), self.rows.spreads_totals
         stages = self.rows.loops(copy) if self.within else self._stages(copy)
         for loops in stages:
             batch, across = loops.kept[: -self.across], loops.kept[-self.across :]
@@ -271,7 +301,8 @@ class _Matrix:
                 join.schedule(loops.tensor, batch, across)
                 continue
             down = len(loops.inner) - self.within
-            parts, own = loops.split(loops.merge(*loops.inner[:down]), split.share)
+            parts, own = loops.split(loops.merge(*loops.inner[split.sheets : down]), split.share)
+            parts = loops.merge(*loops.inner[: split.sheets], parts)
             side = loops.merge(*loops.inner[down:])
             if loops.tensor not in totals:
                 self._in_parts(loops, loops, parts, own, side, split)
@@ -303,3 +334,4 @@ class _Split:
     width: Index
     height: Index
     cores: Index | None  # that take the parts of all strips in turn; else each has one of each
+    sheets: int = 0  # the first reduced axes, which count further parts

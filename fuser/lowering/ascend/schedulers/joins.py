@@ -40,6 +40,10 @@ class Join:
     ) -> None:
         """`parts` are reduced first, in whole rows, and then the columns `side` of each result."""
         loops = Loops(tensor)
+        if not across:  # one total, of which all the partial results are one row
+            _, columns = loops.split(loops.merge(parts, side), self.height * self.results)
+            loops.nest((columns, _LANES))
+            return
         if side is not None:
             at = loops.at(side)
             pooled = Loops(tensor.rfactor([loops.at(parts)]))

@@ -21,7 +21,7 @@ from fuser.lowering.hardware import CORES
 from fuser.lowering.schedule.elements import Elements, Shape, find_elements
 from fuser.lowering.schedule.rows import Rows, find_rows, moved_rows, rows_of
 from fuser.lowering.schedule.space import Space
-from fuser.lowering.schedule.summary import rows_reduced
+from fuser.lowering.schedule.summary import one_stack, rows_reduced
 from fuser.lowering.schedule.variant import Copies, Declined, Variant
 
 _SERIAL, _LANES = ParallelType.serial, ParallelType.vectorize
@@ -31,6 +31,9 @@ def pointwise_tiles(space: Space) -> list[Variant] | Declined:
     elements = find_elements(space)
     if isinstance(elements, Declined):
         return elements
+    if any(len(space.runs(shape)) > 2 for shape in elements.shapes) and not space.sweeps:
+        if declined := one_stack(space.summary):  # apart, each has planes, and they share a launch
+            return declined
     lanes, variants = elements.lanes, []
     if not space.sweeps and (rows := moved_rows(space)):
         layout = (*rows.lanes.unit_strides(), *rows.worth_holding())

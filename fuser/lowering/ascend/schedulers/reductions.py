@@ -7,7 +7,7 @@ from fuser.ir.fusion.exprs import Reduce
 from fuser.lowering import arguments
 from fuser.lowering.ascend import costs
 from fuser.lowering.ascend.schedulers.bands import bands
-from fuser.lowering.ascend.schedulers.columns import column_tiles, short_runs
+from fuser.lowering.ascend.schedulers.columns import column_tiles, crossed_totals, short_runs
 from fuser.lowering.ascend.schedulers.long_rows import any_rows, long_rows, split_rows
 from fuser.lowering.ascend.schedulers.turned import turned_rows
 from fuser.lowering.ascend.schedulers.whole_rows import row_step, sharing_a_tile, whole_rows
@@ -45,6 +45,7 @@ def reduction_tiles(space: Space) -> list[Variant] | Declined:
     near = (*layout, *_near_positions(rows))
     return rows.across_memory() or [
         *([] if declined else short_runs(rows, layout)),
+        *([] if declined else crossed_totals(rows, layout)),
         *split_rows(rows, near, ""),
         *turned_rows(rows),
         *_short_rows(rows, (*layout, *sharing_a_tile(rows))),

@@ -34,6 +34,7 @@ from fuser.ir.fusion.values import TensorView
 from fuser.lowering.cost import LONG_ROW
 from fuser.lowering.cuda import costs
 from fuser.lowering.cuda.chips import WARP
+from fuser.lowering.cuda.schedulers.crossed import crossed
 from fuser.lowering.cuda.schedulers.outer import short_runs
 from fuser.lowering.hardware import BUFFER_BYTES, CORES
 from fuser.lowering.schedule.general import general
@@ -67,7 +68,7 @@ def inner(space: Space) -> list[Variant] | Declined:
         return declined
     table = _with_groups(rows) if rows.groups else _without_groups(rows)
     last = [general(space.fusion, space.hardware)] if rows.read_across else []
-    return [*short_runs(rows), *_offered(table), *last]
+    return [*crossed(rows), *short_runs(rows), *_offered(table), *last]
 
 
 def held_rows(rows: Rows, layout: Condition, is_peeled: bool = False) -> list[Variant]:

@@ -13,7 +13,7 @@ from fuser.ir.algebra.index import Index, as_index, ceil_div, maximum, minimum, 
 from fuser.ir.fusion.domain import MemoryType, ParallelType
 from fuser.lowering.cuda import costs
 from fuser.lowering.cuda.chips import WARP
-from fuser.lowering.cuda.schedulers.outer import join_columns
+from fuser.lowering.cuda.schedulers.joins import join_columns
 from fuser.lowering.hardware import CORES
 from fuser.lowering.schedule.loops import Loops
 from fuser.lowering.schedule.partials import LONGEST_SUM, partial_keeping

@@ -13,11 +13,13 @@ from dataclasses import dataclass, replace
 
 from fuser.ir.algebra.conditions import Condition, at_most, equal
 from fuser.ir.algebra.index import Index, as_index, ceil_div, ceil_pow2, maximum, minimum
-from fuser.ir.fusion.domain import IterDomain, MemoryType, ParallelType
+from fuser.ir.fusion.domain import MemoryType, ParallelType
 from fuser.ir.fusion.graph import expressions_of
 from fuser.ir.fusion.values import TensorView
 from fuser.lowering.cuda import costs
 from fuser.lowering.cuda.chips import WARP
+from fuser.lowering.cuda.schedulers.crossed import crossed
+from fuser.lowering.cuda.schedulers.joins import join_columns
 from fuser.lowering.hardware import BUFFER_BYTES, CORES
 from fuser.lowering.schedule.loops import Axis, Loops
 from fuser.lowering.schedule.one_pass import in_one_pass
@@ -58,7 +60,7 @@ def outer(space: Space) -> list[Variant] | Declined:
         (scalars.columns, True),
         (scalars.any, True),
     )
-    return [make() for make, is_offered in table if is_offered]
+    return [*crossed(rows), *(make() for make, is_offered in table if is_offered)]
 
 
 def short_runs(rows: Rows) -> list[Variant]:
@@ -250,19 +252,3 @@ class _Columns:
         blocks, thread = loops.split(vectors, block.across)
         inside = loops.bind(thread, _X), loops.bind(lane, ParallelType.vectorize)
         loops.innermost([loops.bind(blocks, ParallelType.grid_x), *down, *inside])
-
-
-def join_columns(tensor: TensorView, columns: Sequence[IterDomain]) -> None:
-    """Schedules a stage of the launch that adds up partial rows."""
-    (across, down), loops = costs.JOIN_BLOCK, Loops(tensor)
-    reduced = (a for a in tensor.domain.loop if a.is_reduction and a not in tensor.domain.parallel)
-    terms, thread = loops.split(loops.merge(*reduced), down)
-    turns, step = loops.split(terms, costs.UNROLL)
-    blocks, column = loops.split(loops.merge(*columns), across)
-    loops.nest(
-        (blocks, ParallelType.grid_x),
-        (turns, ParallelType.serial),
-        (step, ParallelType.unroll),
-        (thread, _Y),
-        (column, _X),
-    )

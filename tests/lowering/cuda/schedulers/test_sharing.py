@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 
 import fuser
+from fuser.lowering.schedule.rows import find_rows
+from fuser.lowering.schedule.space import Space
+from fuser.lowering.targets import describe
 from tests.support.fusions import example, random_inputs
 from tests.support.kernel_ir import fusion_of
 from tests.support.reports import explained
@@ -34,3 +37,10 @@ def test_values(fusion, sizes):
             inputs[at] = np.arange(sizes["T"]) % 99 - 50
     executable.validate(inputs)
     assert executable.profile(*inputs).kernels == [f"{fusion.name}_sharing"]
+
+
+def test_keys_and_values_that_share_an_operand_have_their_heads_in_common():
+    inputs = "k: bf16[T, 8, 128], v: bf16[T, 8, 128], s: f32[T, 1, 1]"
+    fusion = fusion_of(inputs, "return max(abs(k * s), [2]), max(abs(v * s), [2])")
+    rows = find_rows(Space(fusion, describe("cuda")))
+    assert len(rows.kept) == 2 and not rows.small
