@@ -2,7 +2,7 @@
 
 import math
 
-from fuser import DataType
+from fuser import DataType, TensorView
 from fuser.ir.algebra.index import ONE
 from fuser.ir.fusion.ops import OPS, TypeRule
 from tests.fuzz.draft import FLOATS, INTEGERS, MOST_ELEMENTS, TYPES
@@ -189,6 +189,41 @@ def both_ways(draft, x):
         return None
     draft.fd.add_output(draft.ops.sum(x, list(range(draft.pick([0, 0, x.ndim - 2]), x.ndim - 1))))
     return x * draft.ops.sum(x, [-1], keepdim=True)
+
+
+def _swept(draft, x):
+    return draft.pick([norm, centre, reduction, statistics, best_position, dependent_sum])(draft, x)
+
+
+def crossed(draft, x):
+    """Reductions beside a transpose, of sizes that make whole tiles."""
+    sides = [draft.pick([16, 24, 40, 64, 136, 264]) for _ in range(2)]
+    x = draft.input([*draft.pick([[], [], [3]]), *sides])
+    y = _swept(draft, x)
+    is_whole = isinstance(y, TensorView) and draft.shape(y) == draft.shape(x)
+    draft.fd.add_output(draft.ops.permute(y if is_whole else x, [*range(x.ndim - 2), -1, -2]))
+    return y
+
+
+def shared_operand(draft, x):
+    """Many tokens of a few heads, and a table with a row for each token."""
+    pick = draft.pick
+    x = draft.input([pick([40, 300]), pick([2, 3, 9]), pick([16, 64])], pick(FLOATS))
+    tokens, _, width = draft.like(x)
+    y = x * draft.input([tokens, None, width], DataType.Float)
+    return _swept(draft, y) if pick.chance(0.5) else y
+
+
+def stacked_rows(draft, x):
+    """A `cat` of the rows of two norms."""
+    if x.ndim < 2:
+        return None
+    extents, axis = draft.like(x), draft.pick(range(x.ndim - 1))
+    extents[axis] = draft.pick([1, 2, 9])
+    pieces = [draft.ops.softmax(each, -1) for each in (x, draft.input(extents))]
+    y = draft.ops.cat(pieces, axis)
+    draft.fd.add_output(y * draft.partner(y) if draft.pick.chance(0.5) else y)
+    return pieces[0]
 
 
 def product(draft, x):
@@ -466,3 +501,4 @@ PLAIN = [
     *[subscript, subscript, flip, roll, split, stack, fp4, composite_reduction, created, random],
 ]
 ALL = [*PLAIN, *[ordered, scattered] * 2, dependent_sum, attention, moved_scan]
+ALL += [crossed, shared_operand, stacked_rows]
