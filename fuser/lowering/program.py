@@ -76,7 +76,7 @@ class Program:
             check_schedulable(self.fusion)
         self.signature = make_signature(self.fusion, hardware)
         if not self.is_manual:
-            normalise(self.fusion, hardware.is_batch_invariant)
+            normalise(self.fusion, hardware.is_batch_invariant, hardware.keeps_locals_in_buffer)
         target = target_of(hardware)
         target.fit(self.fusion)
         select(self.fusion, target.rules(self.fusion))

@@ -16,7 +16,7 @@ from fuser.lowering.ascend.passes.swap_totals import swap_totals
 from fuser.lowering.ascend.passes.synchronise_pipes import synchronise_pipes
 from fuser.lowering.ascend.rules import rules_for
 from fuser.lowering.ascend.schedulers.matmul import matmul_tiles
-from fuser.lowering.ascend.schedulers.pointwise import pointwise_tiles
+from fuser.lowering.ascend.schedulers.pointwise import pointwise_tiles, several_stacks
 from fuser.lowering.ascend.schedulers.ragged import ragged_tiles
 from fuser.lowering.ascend.schedulers.reductions import reduction_tiles
 from fuser.lowering.ascend.schedulers.scan import scan_tiles
@@ -82,7 +82,7 @@ _PASSES = (
 )
 
 _SCHEDULERS = (
-    Scheduler(pointwise_tiles, within_small_axes, one_stack),
+    Scheduler(pointwise_tiles, within_small_axes, one_stack, several_stacks),
     Scheduler(scan_tiles, rows_scanned),
     Scheduler(reduction_tiles, rows_nested, rows_reduced),
     Scheduler(strip_tiles, rows_and_columns_reduced, rows_reduced),

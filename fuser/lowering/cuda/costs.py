@@ -25,6 +25,7 @@ RUN_BYTES = 64  # the least that neighbouring threads read together: two sectors
 SHORT_RUN_BYTES = 256  # a row in runs shorter than this is better reduced down its columns
 EXCHANGE_BYTES = 2048  # of shared memory, left free for reductions across warps
 COLUMN_EXCHANGE_BYTES = 16 * 1024  # the same, where each thread has a vector of sums
+SCAN_BLOCK = (8, 32)  # threads with vectors, across and down the columns of a scan
 JOIN_BLOCK = (8, 32)  # threads across and down partial sums: a sector wide
 
 # With 16-byte vectors a warp of this block stores runs of 128 bytes and loads runs of 64.

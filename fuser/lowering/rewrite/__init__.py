@@ -8,6 +8,8 @@ order in which a reduction takes its terms.
 
 from __future__ import annotations
 
+import functools
+
 from fuser.ir.fusion.graph import Fusion
 from fuser.ir.fusion.values import Value
 from fuser.lowering.rewrite import arithmetic, comparisons, degenerate, views
@@ -37,7 +39,7 @@ RULES: tuple[Rule, ...] = (
 )
 
 
-def normalise(fusion: Fusion, is_batch_invariant: bool = False) -> None:
+def normalise(fusion: Fusion, is_batch_invariant: bool = False, has_tiles: bool = False) -> None:
     """Rewrites an unscheduled `fusion` in place. Inputs stay, and outputs keep their names.
 
     An output may take another shape, with the same elements in the same row-major order.
@@ -46,7 +48,8 @@ def normalise(fusion: Fusion, is_batch_invariant: bool = False) -> None:
         rewrite(fusion, [vector_as_matrix])
     overwritten: set[Value] = set(fusion.aliases.values())
     rewrite(fusion, (*RULES, picks_from(overwritten)) if overwritten else RULES)
-    for move in (lower_writes, lower_sorts, factor_axes, sink_reshapes, nest_reductions):
+    writes = functools.partial(lower_writes, has_tiles=has_tiles)
+    for move in (writes, lower_sorts, factor_axes, sink_reshapes, nest_reductions):
         if move(fusion):
             rewrite(fusion, RULES)
     store_sources(fusion)

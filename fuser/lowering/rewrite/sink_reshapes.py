@@ -1,4 +1,4 @@
-"""Moves a reshape that follows a reduction past the elementwise ops that follow it.
+"""Moves a reshape that follows a reduction or a broadcast past the elementwise ops that follow it.
 
     reshape(normalised) * w   becomes   reshape(normalised * reshape(expand(w)))
 
@@ -11,6 +11,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from fuser.ir.algebra.index import ONE
 from fuser.ir.fusion.domain import TensorDomain
 from fuser.ir.fusion.exprs import Elementwise, Rearrange, Reshape
 from fuser.ir.fusion.graph import Fusion
@@ -30,13 +31,24 @@ def sink_reshapes(fusion: Fusion) -> bool:
     return has_moved
 
 
-def stage_depths(expressions: Sequence[Expr]) -> dict[Value, int]:
-    """For each result, the most reductions or scans on a path that leads to it."""
-    depths: dict[Value, int] = {}
+def stage_depths(expressions: Sequence[Expr]) -> dict[Value, float]:
+    """For each result, the most reductions or scans on a path that leads to it.
+
+    Before the first, a broadcast counts half: in other axes, its index would take divisions."""
+    depths: dict[Value, float] = {}
     for expr in expressions:
         depth = max((depths.get(operand, 0) for operand in expr.operands), default=0)
-        depths.update(dict.fromkeys(expr.results, depth + bool(expr.swept_axes)))
+        if expr.swept_axes:
+            depth = int(depth) + 1
+        elif depth < 1 and _broadcasts(expr):
+            depth += (1 - depth) / 2  # a later one wins
+        depths.update(dict.fromkeys(expr.results, depth))
     return depths
+
+
+def _broadcasts(expr: Expr) -> bool:
+    counts = {sum(extent is not ONE for extent in x.extents) for x in expr.operands}
+    return isinstance(expr, Elementwise) and len(counts - {0}) > 1
 
 
 def _pinned(expressions: Sequence[Expr]) -> set[Value]:
@@ -48,12 +60,14 @@ def _pinned(expressions: Sequence[Expr]) -> set[Value]:
     return pinned
 
 
-def _latest(expr: Expr, depths: Mapping[Value, int]) -> list[Value]:
+def _latest(expr: Expr, depths: Mapping[Value, float]) -> list[Value]:
     """The operands that follow the last reduction."""
     return [x for x in expr.operands if depths.get(x, 0) == depths[expr.result] > 0]
 
 
-def _common_source(expr: Expr, depths: Mapping[Value, int]) -> Value | None:
+def _common_source(expr: Expr, depths: Mapping[Value, float]) -> Value | None:
+    if depths[expr.result] < 1 and len(set(tensors_in(expr.operands))) > 1:
+        return None  # the other operands might need divisions instead
     sources = []
     for operand in _latest(expr, depths):
         if not isinstance(operand.definition, Reshape) or not same_shape(operand, expr.result):

@@ -3,6 +3,7 @@
     cast(cat([norm(q), norm(k)], heads))   ->   cat([cast(norm(q)), cast(norm(k))], heads)
 
 No one kernel has the rows of all the pieces. It would have to read their inputs a second time.
+A target that computes whole tiles gains from this also without reductions.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from fuser.ir.algebra.index import ONE, Index
-from fuser.ir.fusion.exprs import Cat, Elementwise, Rearrange, Reduce, Reshape, Scan
+from fuser.ir.fusion.exprs import Cat, Elementwise, Rearrange, Reduce, Reshape, Resize, Scan
 from fuser.ir.fusion.graph import Fusion, expressions_of
 from fuser.ir.fusion.values import Expr, TensorView, Value, tensors_in
 from fuser.ir.schedule.axis_map import AxisMap
@@ -18,15 +19,14 @@ from fuser.lowering.rewrite.building import like, made, moved, with_extent
 from fuser.lowering.rewrite.driver import define
 
 
-def stacked_rows(fusion: Fusion) -> dict[TensorView, Cat]:
+def stacked_rows(fusion: Fusion, has_tiles: bool) -> dict[TensorView, Cat]:
     """For each such output its `cat`, which only views then follow."""
     expressions = fusion.expressions()
-    if not any(isinstance(expr, Reduce | Scan) for expr in expressions):
+    if not (cats := [expr for expr in expressions if isinstance(expr, Cat) and _is_uneven(expr)]):
         return {}
-    cats = [expr for expr in expressions if isinstance(expr, Cat)]
     axes, uses, outputs = AxisMap(fusion), fusion.uses(), set[Value](fusion.outputs)
     found: dict[TensorView, tuple[Cat, list[Expr], TensorView]] = {}
-    for cat in (each for each in cats if _joins_rows(each, axes)):
+    for cat in (x for x in cats if _joins_rows(x, axes) or (has_tiles and _breaks_tiles(x))):
         work = _elementwise_after(cat, uses, outputs)
         output = last = tensors_in([cat, *work][-1].results)[0]
         while output not in outputs and len(uses[output]) == 1:
@@ -38,12 +38,22 @@ def stacked_rows(fusion: Fusion) -> dict[TensorView, Cat]:
     return {output: _moved_last(*each) for output, each in found.items()}
 
 
-def _joins_rows(cat: Cat, axes: AxisMap) -> bool:
+def _is_uneven(cat: Cat) -> bool:
     """Pieces of equal length are better a small axis, and have their rows in common."""
-    pieces = tensors_in(cat.operands)
-    if len({x.fusion.extents.canonical(x.extents[cat.axis]) for x in pieces}) == 1:
+    return len({x.fusion.extents.canonical(x.extents[cat.axis]) for x in cat.operands}) > 1
+
+
+def _breaks_tiles(cat: Cat) -> bool:
+    """Whether a tile of the whole would compute every piece, or pick single elements."""
+    behind = expressions_of(cat.operands)
+    if any(expr.swept_axes for expr in behind):
         return False
-    for piece in pieces:
+    is_strided = any(isinstance(e, Resize) and e.steps[-1:] != (ONE,) for e in behind)
+    return is_strided or any(extent is not ONE for extent in cat.result.extents[cat.axis + 1 :])
+
+
+def _joins_rows(cat: Cat, axes: AxisMap) -> bool:
+    for piece in tensors_in(cat.operands):
         own = axes.keys([piece.domain.axes[cat.axis]])
         sweeps = (e for e in expressions_of([piece]) if isinstance(e, Reduce | Scan))
         roots = [(e, tensors_in(e.results)[0].domain.root) for e in sweeps]

@@ -23,14 +23,14 @@ from fuser.lowering.rewrite.sums_by_index import summed_by_index
 from fuser.lowering.windows import Places, are_apart
 
 
-def lower_writes(fusion: Fusion) -> bool:
+def lower_writes(fusion: Fusion, has_tiles: bool) -> bool:
     """Whether there were any."""
     if not any(isinstance(expr, Paste | Scatter | Cat) for expr in fusion.expressions()):
         return False
     found = False
     for output, target in fusion.aliases.items():
         found |= _in_place(fusion, output, target)
-    for output, cat in stacked_rows(fusion).items():
+    for output, cat in stacked_rows(fusion, has_tiles).items():
         writer = _Writer(output, holds_itself=False, in_pieces=cat)
         if writer.is_partly_new(output, output):
             writer.write(output, output)

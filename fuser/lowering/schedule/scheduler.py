@@ -28,6 +28,8 @@ class Scheduler:
     declines: Callable[[Summary], Declined | None]
     # If `declines` hopes for what a summary does not show, such as the order of memory.
     surely_declines: Callable[[Summary], Declined | None] | None = None
+    # Why a segment that it can take is better cut, if the segmenter still can.
+    prefers_cut: Callable[[Space], Declined | None] = lambda space: None
 
     @property
     def name(self) -> str:
@@ -36,8 +38,9 @@ class Scheduler:
     def without_hope(self) -> Scheduler:
         return Scheduler(self.variants, self.surely_declines or self.declines)
 
-    def ask(self, space: Space) -> list[Variant] | Declined:
+    def ask(self, space: Space, may_cut: bool = True) -> list[Variant] | Declined:
         try:
-            return self.declines(space.summary) or self.variants(space)
+            declined = self.declines(space.summary) or (may_cut and self.prefers_cut(space))
+            return declined or self.variants(space)
         except ScheduleError as error:
             return Declined(str(error))

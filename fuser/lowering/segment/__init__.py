@@ -118,7 +118,8 @@ def _cut(fusion: Fusion, hardware: Hardware, hope: Hope) -> list[Segment]:
     parts, segments = Parts(fusion), []
     for piece in place_cuts(Grouping(fusion, target_of(hardware).schedulers(hardware), hope)):
         part = parts.between(piece.inputs, piece.outputs)
-        found = (_schedule_among_many if piece.is_one_of_many else _schedule)(part, hardware)
+        schedule = _schedule_among_many if piece.is_one_of_many else _schedule
+        found = schedule(part, hardware, hope is not Hope.NEVER)
         if isinstance(found, Declined) and hope is Hope.NEVER:
             found = Segment(part, "general", [fall_back(part, hardware, found.reason)])
         first, *others = (
@@ -128,19 +129,19 @@ def _cut(fusion: Fusion, hardware: Hardware, hope: Hope) -> list[Segment]:
     return segments
 
 
-def _schedule_among_many(part: Fusion, hardware: Hardware) -> Segment | Declined:
+def _schedule_among_many(part: Fusion, hardware: Hardware, may_cut: bool) -> Segment | Declined:
     """The others fill the chip, so it needs no variant that spreads a little work thinly."""
     general, sizes = with_any_sizes(part)
-    if isinstance(found := _schedule(general, hardware), Declined):
-        return _schedule(part, hardware)
+    if isinstance(found := _schedule(general, hardware, may_cut), Declined):
+        return _schedule(part, hardware, may_cut)
     variants = [variant for variant in found.variants if not variant.is_for_idle_cores]
     return replace(found, fusion=part, variants=variants, general=general, sizes=sizes)
 
 
-def _schedule(fusion: Fusion, hardware: Hardware) -> Segment | Declined:
+def _schedule(fusion: Fusion, hardware: Hardware, may_cut: bool = True) -> Segment | Declined:
     space, reasons = Space(fusion, hardware), []
     for scheduler in target_of(hardware).schedulers(hardware):
-        variants = scheduler.ask(space)
+        variants = scheduler.ask(space, may_cut)
         if not isinstance(variants, Declined):
             if len(variants) > MAX_VARIANTS:
                 raise InternalError(

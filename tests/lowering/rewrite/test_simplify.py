@@ -188,7 +188,7 @@ def test_dropped_work_keeps_its_requirements():
 
 def test_random_fusions_keep_every_bit(monkeypatch):
     # The reference cannot run writes in pieces, so such a `cat` is only moved.
-    monkeypatch.setattr(writes, "stacked_rows", lambda fusion: stacked_rows(fusion) and {})
+    monkeypatch.setattr(writes, "stacked_rows", lambda fusion, _: stacked_rows(fusion, True) and {})
     for seed in range(500):
         fd, inputs = seeded(seed)
         rewrite(fd.fusion, [vector_product, *POWERS])  # the rules that may change a bit

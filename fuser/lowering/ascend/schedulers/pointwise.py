@@ -31,9 +31,6 @@ def pointwise_tiles(space: Space) -> list[Variant] | Declined:
     elements = find_elements(space)
     if isinstance(elements, Declined):
         return elements
-    if any(len(space.runs(shape)) > 2 for shape in elements.shapes) and not space.sweeps:
-        if declined := one_stack(space.summary):  # apart, each has planes, and they share a launch
-            return declined
     lanes, variants = elements.lanes, []
     if not space.sweeps and (rows := moved_rows(space)):
         layout = (*rows.lanes.unit_strides(), *rows.worth_holding())
@@ -48,6 +45,12 @@ def pointwise_tiles(space: Space) -> list[Variant] | Declined:
         variants.append(_variant(f"few_rows{suffix}", elements, layout, by_columns=True))
         variants.append(_variant(f"rows{suffix}", elements, layout))
     return variants
+
+
+def several_stacks(space: Space) -> Declined | None:
+    """Apart, each would have tiles in its own planes, and they would still share a launch."""
+    has_planes = any(len(space.runs(shape)) > 2 for shape in Elements(space).shapes)
+    return one_stack(space.summary) if has_planes and not space.sweeps else None
 
 
 def _turned(elements: Elements) -> list[Variant]:

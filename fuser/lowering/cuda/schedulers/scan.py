@@ -5,11 +5,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from fuser.ir.algebra.conditions import Condition, at_most, divisible, equal
+from fuser.ir.algebra.conditions import Condition, at_most, divisible, equal, less
 from fuser.ir.algebra.index import as_index, ceil_div, ceil_pow2, maximum, minimum, round_up
 from fuser.ir.fusion.domain import MemoryType, ParallelType, RowStarts
 from fuser.lowering.cuda import costs
 from fuser.lowering.cuda.chips import WARP
+from fuser.lowering.hardware import CORES
 from fuser.lowering.schedule.rows import RowLoops, Rows, find_rows
 from fuser.lowering.schedule.space import Space
 from fuser.lowering.schedule.variant import Copies, Declined, Steps, Variant
@@ -25,7 +26,9 @@ def scan(space: Space) -> list[Variant] | Declined:
     layouts = (("", width, rows.lanes.aligned_rows(width)), ("_strided", 1, ()))
     if not rows.is_inner:
         return [
-            _columns(f"columns{suffix}", rows, width, layout) for suffix, width, layout in layouts
+            make(f"{name}{suffix}", rows, width, layout)
+            for suffix, width, layout in layouts
+            for name, make in (("deep_columns", _deep_columns), ("columns", _columns))
         ]
     variants = [
         _along_rows(f"{name}{suffix}", rows, width, layout, in_a_warp=name == "warp")
@@ -89,6 +92,30 @@ def _along_rows(
             )
 
     return steps.variant(name, apply, index64=not in_a_warp)
+
+
+def _deep_columns(name: str, rows: Rows, width: int, layout: Condition) -> Variant:
+    """Too few columns to fill the chip: the threads of a block share each."""
+    across, down = costs.SCAN_BLOCK if width > 1 else costs.SCAN_BLOCK[::-1]
+    are_few = less(ceil_div(rows.count, width), CORES * costs.LARGE_BLOCK)
+
+    def apply(copy: Copies) -> None:
+        for loops in _stages(rows, copy):
+            runs, step = loops.split(loops.merge(*loops.inner), costs.UNROLL)
+            turns, y = loops.split(runs, down)
+            vectors, lane = loops.split(loops.merge(*loops.kept), width)
+            blocks, x = loops.split(vectors, across)
+            loops.nest(
+                (blocks, ParallelType.grid_x),
+                (x, ParallelType.block_x),
+                (turns, ParallelType.serial),
+                (y, ParallelType.block_y),
+                (step, ParallelType.unroll),
+                (lane, ParallelType.vectorize),
+            )
+
+    steps = Steps(*layout, are_few, at_most(down * costs.UNROLL // 2, rows.length))
+    return steps.variant(name, apply, index64=True).by_batch()
 
 
 def _columns(name: str, rows: Rows, width: int, layout: Condition) -> Variant:

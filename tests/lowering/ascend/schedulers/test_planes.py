@@ -57,3 +57,12 @@ def test_small_constant_axes_make_no_small_copies(name, change, sizes):
     text = re.sub(r"\w+", lambda word: change.get(word[0], word[0]), str(example(name)))
     report = explained(text, "ascendc", T=8192, **sizes)
     assert report.estimate.seconds < 2.2 * report.estimate.limit_seconds
+
+
+def test_scales_for_blocks_need_no_word_on_how_the_sizes_divide():
+    text = """fusion f(q: i8[T, N], s: f32[A, B]) {
+      return cast(reshape(reshape(q, [A, 128, B, 128]) * s[:, none, :, none], [T, N]), bf16)
+    }"""
+    check(text, "ascend-sim", T=128, N=768, A=2, B=3)
+    report = explained(text, "ascendc", T=8192, N=7168, A=64, B=56)
+    assert report.estimate.seconds < 1.2 * report.estimate.limit_seconds

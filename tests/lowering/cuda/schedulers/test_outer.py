@@ -44,3 +44,11 @@ def test_an_output_may_join_halves_that_the_sums_take_apart(simulator):
     profile = check(HALVES, simulator, M=256, S=24)
     assert profile.launches <= 2
     assert profile.bytes_moved == profile.bytes_floor
+
+
+@pytest.mark.parametrize(("width", "suffix"), [(40, ""), (37, "_strided")])
+@pytest.mark.parametrize("scan", ["cumsum", "cummax"])
+def test_the_threads_of_a_block_share_the_scan_of_a_deep_column(scan, width, suffix):
+    text = f"fusion f(x: f32[B, M, N]) {{ return {scan}(x, 1) - x }}"
+    profile = check(text, "cuda-sim", B=2, M=301, N=width)
+    assert profile.kernels == [f"f_deep_columns{suffix}"]
