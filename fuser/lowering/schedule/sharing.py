@@ -10,9 +10,10 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from fuser.ir.algebra.conditions import Condition, at_most
+from fuser.ir.fusion.values import TensorView
 from fuser.lowering.cost import nominal
 from fuser.lowering.schedule.lanes import Lanes
-from fuser.lowering.schedule.reads import Key
+from fuser.lowering.schedule.reads import Key, Read
 from fuser.lowering.schedule.space import Access, Space
 
 _LEAST_SHARE = 1 / 12  # of the streamed bytes; a smaller operand is left to the cache
@@ -21,6 +22,7 @@ _LEAST_SHARE = 1 / 12  # of the streamed bytes; a smaller operand is left to the
 class Sharers(NamedTuple):
     keys: list[Key]
     are_few: Condition
+    operands: list[TensorView]  # as they meet the tensors that have those axes
 
 
 def find_sharers(space: Space, lanes: Lanes, outer: Sequence[Key]) -> Sharers | None:
@@ -38,7 +40,15 @@ def find_sharers(space: Space, lanes: Lanes, outer: Sequence[Key]) -> Sharers | 
     most = int(share / _bytes(lanes.streams) / _LEAST_SHARE)
     if most < 2 or (count.constant or 0) > most:
         return None
-    return Sharers(list(keys), (at_most(2, count), at_most(count, most)))
+    last = dict.fromkeys(_before(space, access.read, keys) for access in operands[keys])
+    return Sharers(list(keys), (at_most(2, count), at_most(count, most)), list(last))
+
+
+def _before(space: Space, read: Read, keys: Sequence[Key]) -> TensorView:
+    """The last tensor on the way from an input that lacks the axes `keys`."""
+    while read.reader and not {*keys} & {*space.keys(read.reader.tensor)}:
+        read = read.reader
+    return read.tensor
 
 
 def _bytes(accesses: Iterable[Access]) -> int:

@@ -44,3 +44,19 @@ def test_keys_and_values_that_share_an_operand_have_their_heads_in_common():
     fusion = fusion_of(inputs, "return max(abs(k * s), [2]), max(abs(v * s), [2])")
     rows = find_rows(Space(fusion, describe("cuda")))
     assert len(rows.kept) == 2 and not rows.small
+
+
+@pytest.mark.parametrize(("heads", "variant"), [(3, "warp"), (9, "block")])
+@pytest.mark.parametrize("end", ["cast(y, bf16)", "max(y, [2])"], ids=["whole rows", "groups"])
+def test_the_heads_of_one_row_read_their_table_once(end, heads, variant):
+    text = f"""fusion f(x: bf16[T, H, 256], table: f32[P, 256], at: i64[T]) {{
+      y = x * rsqrt(mean(x * x, [1, 2], true)) * table[at, none]
+      return {end}
+    }}"""
+    fusion = fuser.parse(text)
+    inputs = [*random_inputs(fusion, T=133, H=heads, P=140)[:2], np.arange(133)]
+    executable = fuser.compile(fusion, "cuda-sim")
+    executable.validate(inputs)
+    profile = executable.profile(*inputs)
+    assert profile.kernels == [f"f_{variant}_with_table"]
+    assert profile.traffic == profile.bytes_floor
