@@ -57,7 +57,7 @@ def keeps_out(
     if x in {matrix.source for matrix in matrices_of(part.expressions())}:
         return False
     space, size = Space(part, hardware), part.extents.canonical
-    reads = space.reads.of.get(x, ())
+    reads = space.may_read(x)
     facts = required_of(part).assuming(space.ranges)
     return all(is_outside(x, at, window, size, facts) for at in reads for window in windows)
 

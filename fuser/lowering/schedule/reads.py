@@ -33,7 +33,11 @@ class Read:
 class Reads:
     """A sweep, or a tensor that a schedule stores, is read but not computed again."""
 
-    def __init__(self, fusion: Fusion, symbol_of: Callable[[IterDomain], Index]) -> None:
+    def __init__(
+        self, fusion: Fusion, symbol_of: Callable[[IterDomain], Index], picked: Index = ONE
+    ) -> None:
+        """`picked` stands for a position from data that is the same for all elements."""
+        self._picked = picked
         self.of: dict[TensorView, dict[Indices, Read]] = {}
         self.bounds: dict[Index, None] = {}  # not negative where a pad or a piece of a cat is valid
         self.positions: dict[Index, None] = {}  # that become values, as in an iota
@@ -82,7 +86,7 @@ class Reads:
         flat = ZERO
         for extent, at in zip(positions.extents, index, strict=True):
             flat = flat * self._size(extent) + at
-        return ONE if flat.known_to_host else call(GATHERED, flat)
+        return self._picked if flat.known_to_host else call(GATHERED, flat)
 
 
 def by_device_terms(index: Index) -> Mapping[tuple[Index, ...], Index]:

@@ -141,6 +141,10 @@ class Space:
     def reads(self) -> Reads:
         return Reads(self.fusion, self._position)
 
+    def may_read(self, tensor: TensorView) -> Iterable[Indices]:
+        """For proofs: unlike `reads`, it assumes nothing of a position from data."""
+        return Reads(self.fusion, self._position, symbol("picked", Role.LOOP)).of.get(tensor, ())
+
     def moved(self, tensor: TensorView) -> set[Key]:
         """The axes along which it is read elsewhere than at the reader's own index."""
         return {
