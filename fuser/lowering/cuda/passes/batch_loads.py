@@ -23,13 +23,14 @@ _MOST_ITERATIONS = 32
 
 def batch_loads(kernel: Kernel, context: Context) -> Kernel:
     blocks = {kir.LAUNCH_INDEX[kind] for kind in kernel.launch if kind.is_grid}
+    varying = blocks | looked_up(*kernel.body)
 
     def split(loop: kir.Statement) -> Iterator[kir.Statement]:
         if not isinstance(loop, kir.For) or not _is_worth_splitting(loop):
             yield loop
             return
 
-        left_behind, varying = gives(loop), blocks | looked_up(loop)
+        left_behind = gives(loop)
 
         def goes_first(statement: kir.Statement) -> bool:
             is_wanted = isinstance(statement, kir.Lookup) or is_streamed(statement)

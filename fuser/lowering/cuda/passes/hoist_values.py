@@ -1,4 +1,4 @@
-"""The shared `hoist_values`, in which a load takes the guard of the first turn along.
+"""The shared `hoist_values`, in which the load of a vector takes the guard of the first turn along.
 
 for u:                                t = w[0] when 0 < n
   if u < n: t = w[0]; use(t)     ->   for u:
@@ -23,8 +23,25 @@ from fuser.lowering.passes.hoist_values import Invariants, hoisted
 
 def hoist_values(kernel: Kernel, context: Context) -> Kernel:
     counts = Counter(each.variable for each in walk(kernel.body) if isinstance(each, kir.Lookup))
-    kind = functools.partial(_GuardedInvariants, {x for x, count in counts.items() if count > 1})
+    kind = functools.partial(_invariants, {x for x, count in counts.items() if count > 1})
     return replace(kernel, body=hoisted(kernel.body, context.facts, context, kind))
+
+
+def _invariants(repeated: set[Index], loop: kir.For, facts: Facts, context: Context) -> Invariants:
+    """Guards are taken along only to free a vector. For single values they cost a further trip."""
+
+    def loads_a_vector(statement: kir.Statement) -> bool:
+        match statement:
+            case kir.Copy(source=kir.Slice(source, offset, (_, *_))):
+                return source.space is kir.Space.GLOBAL and loop.variable not in offset.symbols
+        return False
+
+    if any(map(loads_a_vector, walk(loop.body))):
+        trial = _GuardedInvariants(repeated, loop, facts, context)
+        trial.remainder(loop.body, trial.always_runs)
+        if any(map(loads_a_vector, trial.hoisted)):
+            return _GuardedInvariants(repeated, loop, facts, context)
+    return Invariants(loop, facts, context)
 
 
 class _GuardedInvariants(Invariants):
