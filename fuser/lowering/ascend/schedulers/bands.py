@@ -18,6 +18,7 @@ from fuser.lowering.hardware import CORES
 from fuser.lowering.schedule.one_pass import in_one_pass
 from fuser.lowering.schedule.reads import Key
 from fuser.lowering.schedule.rows import Rows
+from fuser.lowering.schedule.sharing import find_sharers
 from fuser.lowering.schedule.variant import Copies, Variant
 
 _LANES = ParallelType.vectorize
@@ -49,6 +50,9 @@ def _band(
     width = steps.columns(length, work, step)
     strips = space.size(kept[:-stacked]) * (ONE if rows.is_inner else ceil_div(length, width))
     height, cores = steps.rows_in_turn(count, width, strips, work, step)
+    # With the runs innermost, a piece of an operand that they share is loaded once.
+    sharers = find_sharers(space, rows.lanes, [*kept, *inner])
+    is_shared = sharers is not None and {*sharers.keys} == {*inner}
 
     def apply(copy: Copies) -> None:
         own, copy = (rows, copy) if held else in_one_pass(rows, copy)
@@ -59,7 +63,8 @@ def _band(
             strip, piece = (None, pieces) if rows.is_inner else (pieces, None)
             tiles, down = loops.split(loops.merge(*outer[-stacked:]), height)
             turns, core = loops.split(loops.merge(*outer[:-stacked], tiles, strip), cores)
-            loops.innermost([turns, loops.bind(core, ParallelType.core), *passes, piece])
+            within = [piece, *passes] if is_shared else [*passes, piece]
+            loops.innermost([turns, loops.bind(core, ParallelType.core), *within])
             loops.nest((down, _LANES), (packing.columns(loops, columns), _LANES))
 
     return steps.variant(name, apply, index64=True).by_batch()

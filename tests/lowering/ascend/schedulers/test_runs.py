@@ -4,7 +4,7 @@ import pytest
 
 from fuser.cli.inputs import make_inputs
 from tests.support.ascend_variants import assert_cost, variant_run
-from tests.support.fusions import example
+from tests.support.fusions import check, example
 from tests.support.kernel_ir import fusion_of
 
 BATCH_NORM = fusion_of(
@@ -76,3 +76,12 @@ def test_the_heads_of_a_token_share_its_gathered_angles():
 )
 def test_cost(fusion, sizes, launches, traffic):
     assert_cost(fusion, launches, traffic, **sizes)
+
+
+def test_the_runs_of_a_row_load_what_they_share_once():
+    text = """fusion f(x: f16[T, H, 256], w: f32[T, 1, 128]) {
+      y = stack([x[..., ::2] * w, x[..., 1::2] * w], -1)
+      return cast(y / max(abs(y), [1, 2, 3], true), f16)
+    }"""
+    profile = check(text, "ascend-sim", T=100, H=4)
+    assert profile.kernels == ["f_held_band"] and profile.traffic == profile.bytes_floor
