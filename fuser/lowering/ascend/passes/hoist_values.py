@@ -12,33 +12,33 @@ from dataclasses import replace
 from fuser.ir.algebra.index import Index
 from fuser.ir.kernel import nodes as kir
 from fuser.ir.kernel.kernel import Kernel
-from fuser.ir.kernel.traverse import rewrite, slices, targets
+from fuser.ir.kernel.traverse import guarded, rewrite, slices, targets
 from fuser.lowering.loops.context import Context
 from fuser.lowering.passes.hoist_values import Invariants, hoisted
 
 
 def hoist_values(kernel: Kernel, context: Context) -> Kernel:
     body = hoisted(kernel.body, context.facts, context, _TileInvariants)
-    return replace(kernel, body=rewrite(body, lambda each: [_under_first_guard(each, context)]))
+    return replace(kernel, body=rewrite(body, lambda each: _under_first_guard(each, context)))
 
 
-def _under_first_guard(loop: kir.Statement, context: Context) -> kir.Statement:
+def _under_first_guard(loop: kir.Statement, context: Context) -> kir.Block:
     """A load that may be out of bounds elsewhere is safe where the first iteration would run it."""
     match loop:
-        case kir.For(body=(kir.If(condition, body) as guarded,)):
+        case kir.For(body=(kir.If(condition, body) as inner,)):
             pass
         case _:
-            return loop
+            return (loop,)
     invariants = Invariants(loop, context.facts, context)
     if (first := invariants.in_first_turn(condition)) is None:
-        return loop
+        return (loop,)
     rest = invariants.remainder(body, surely_runs=True)
     if not any(
         slices([s.target])[0].extents for s in invariants.hoisted if isinstance(s, kir.Copy)
     ):
-        return loop
-    inside = (*invariants.hoisted, replace(loop, body=(replace(guarded, body=rest),)))
-    return kir.If(first, inside)
+        return (loop,)
+    inside = (*invariants.hoisted, replace(loop, body=(replace(inner, body=rest),)))
+    return guarded(first, inside)
 
 
 class _TileInvariants(Invariants):
