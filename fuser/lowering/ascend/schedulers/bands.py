@@ -13,7 +13,7 @@ from fuser.ir.fusion.domain import ParallelType
 from fuser.ir.fusion.values import TensorView
 from fuser.lowering.ascend.chips import BLOCK_BYTES
 from fuser.lowering.ascend.schedulers.tiling import leaves_room
-from fuser.lowering.ascend.schedulers.whole_rows import row_steps, stages_of
+from fuser.lowering.ascend.schedulers.whole_rows import in_several_passes, row_steps, stages_of
 from fuser.lowering.hardware import CORES
 from fuser.lowering.schedule.one_pass import in_one_pass
 from fuser.lowering.schedule.reads import Key
@@ -43,6 +43,11 @@ def _band(
     kept, inner = ([key for key in keys if key not in run] for keys in (rows.kept, rows.inners[0]))
     stacked = len(space.runs(kept, if_dense=True)[-1])
     count, length = space.size(kept[-stacked:]), space.size(run)
+    # With the runs innermost, a piece of an operand that they share is loaded once.
+    sharers = find_sharers(space, rows.lanes, [*kept, *inner])
+    shared = sharers.operands if sharers and {*sharers.keys} == {*inner} else []
+    if held and not in_several_passes(rows).isdisjoint(shared):
+        held = rows.held.reused  # to compute those again would load that operand again
     if held:
         padded = space.size(inner) * round_up(length, BLOCK_BYTES) * rows.box * step
         steps.need(leaves_room(padded * sum(tensor.type.size for tensor in held)))
@@ -50,9 +55,6 @@ def _band(
     width = steps.columns(length, work, step)
     strips = space.size(kept[:-stacked]) * (ONE if rows.is_inner else ceil_div(length, width))
     height, cores = steps.rows_in_turn(count, width, strips, work, step)
-    # With the runs innermost, a piece of an operand that they share is loaded once.
-    sharers = find_sharers(space, rows.lanes, [*kept, *inner])
-    is_shared = sharers is not None and {*sharers.keys} == {*inner}
 
     def apply(copy: Copies) -> None:
         own, copy = (rows, copy) if held else in_one_pass(rows, copy)
@@ -63,7 +65,7 @@ def _band(
             strip, piece = (None, pieces) if rows.is_inner else (pieces, None)
             tiles, down = loops.split(loops.merge(*outer[-stacked:]), height)
             turns, core = loops.split(loops.merge(*outer[:-stacked], tiles, strip), cores)
-            within = [piece, *passes] if is_shared else [*passes, piece]
+            within = [piece, *passes] if shared else [*passes, piece]
             loops.innermost([turns, loops.bind(core, ParallelType.core), *within])
             loops.nest((down, _LANES), (packing.columns(loops, columns), _LANES))
 

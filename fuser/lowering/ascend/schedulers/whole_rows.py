@@ -73,12 +73,12 @@ def stages_of(
         MemoryType.local,
     )
     # A packed copy of what several passes need would hold a row that is meant to be streamed.
-    besides = frozenset() if held else _in_several_passes(rows)
+    besides = frozenset() if held else in_several_passes(rows)
     packing = pack(rows.space, rows.lanes, rows.small, copy, besides)
     return ((loops, packing) for loops in rows.loops(copy, [*stored, *packing.stored]))
 
 
-def _in_several_passes(rows: Rows) -> frozenset[Value]:
+def in_several_passes(rows: Rows) -> frozenset[Value]:
     """The inputs behind what is reused, and the outputs that are read again."""
     if not (reused := rows.held.reused):
         return frozenset()

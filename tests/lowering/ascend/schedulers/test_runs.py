@@ -85,3 +85,12 @@ def test_the_runs_of_a_row_load_what_they_share_once():
     }"""
     profile = check(text, "ascend-sim", T=100, H=4)
     assert profile.kernels == ["f_held_band"] and profile.traffic == profile.bytes_floor
+
+
+def test_held_runs_do_not_load_what_they_share_in_each_pass():
+    text = """fusion f(x: f16[T, H, 256], w: f32[T, 1, 256]) {
+      y = x * w
+      return cast(y * rsqrt(mean(y * y, [1, 2], true) + 1e-5), f16)
+    }"""
+    profile = check(text, "ascend-sim", T=100, H=4)
+    assert profile.kernels == ["f_held_band"] and profile.traffic == profile.bytes_floor
