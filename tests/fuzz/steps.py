@@ -214,6 +214,21 @@ def shared_operand(draft, x):
     return _swept(draft, y) if pick.chance(0.5) else y
 
 
+def packed_parameters(draft, x):
+    """A scale and a shift that are slices of one small tensor, perhaps as the taps of a filter."""
+    if not x.ndim or not x.type.is_float:
+        return None
+    pick, ops = draft.pick, draft.ops
+    kept = pick(range(x.ndim + 1))
+    extents = [n if at == kept else None for at, n in enumerate(draft.like(x))]
+    is_last, count = pick.chance(0.5), pick([2, 3, 4])
+    table = draft.input([*extents, count] if is_last else [count, *extents], x.type)
+    scale, shift = (table[..., at] if is_last else table[at] for at in (0, count - 1))
+    delayed = pick.chance(0.3) and draft.shape(x)[-1] > 1
+    y = x * scale + (ops.pad(x, [1, -1]) * shift if delayed else shift)
+    return _swept(draft, y) if pick.chance(0.5) else y
+
+
 def stacked_rows(draft, x):
     """A `cat` of the rows of two norms."""
     if x.ndim < 2:
@@ -501,4 +516,4 @@ PLAIN = [
     *[subscript, subscript, flip, roll, split, stack, fp4, composite_reduction, created, random],
 ]
 ALL = [*PLAIN, *[ordered, scattered] * 2, dependent_sum, attention, moved_scan]
-ALL += [crossed, shared_operand, stacked_rows]
+ALL += [crossed, shared_operand, stacked_rows, packed_parameters]

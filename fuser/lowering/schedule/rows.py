@@ -54,6 +54,10 @@ class Rows:
     has_ragged_ends: bool = False  # only the longest inner axes need be whole vectors
 
     @property
+    def has_small_axes(self) -> bool:
+        return not self.small.isdisjoint(self.space.small_in_bulk)
+
+    @property
     def is_inner(self) -> bool:
         """Whether memory runs along the rows."""
         return self.lane not in self.kept
@@ -114,13 +118,23 @@ class Rows:
     @property
     def is_matrix(self) -> bool:
         """Whether the large tensors are one run of rows, each one run of the kept axes."""
-        if len(self.inners) != 1 or self.small or len(self.space.runs(self.inners[0])) != 1:
+        if (
+            len(self.inners) != 1
+            or self.has_small_axes
+            or len(self.space.runs(self.inners[0])) != 1
+        ):
             return False
         return all(self._are_adjacent(a, self.inners[0], self.kept) for a in self.lanes.streams)
 
     def run_within_columns(self) -> list[Key]:
         """The last run of a row, if a kept axis lies just outside it and more of the row beyond."""
-        if len(self.inners) != 1 or self.small or self.groups or self.has_scan or not self.kept:
+        if (
+            len(self.inners) != 1
+            or self.has_small_axes
+            or self.groups
+            or self.has_scan
+            or not self.kept
+        ):
             return []
         *outer, run = self.space.runs(self.inners[0])
         streams = self.lanes.streams
@@ -130,7 +144,9 @@ class Rows:
     @functools.cached_property
     def crossing(self) -> Crossing | None:
         """If tensors with all the axes are contiguous along two runs, of which one is reduced."""
-        is_plain = not (self.small or self.groups or self.has_scan or self.held.is_exchanged)
+        is_plain = not (
+            self.has_small_axes or self.groups or self.has_scan or self.held.is_exchanged
+        )
         if not is_plain or len(self.inners) != 1:
             return None
         space, keys = self.space, {*self.kept, *self.inners[0]}

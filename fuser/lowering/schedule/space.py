@@ -284,6 +284,17 @@ class Space:
         in_order = (self.swept(t) for t in self.sweeps if type(t.definition) is not Reduce)
         return frozenset(short.difference(refused, *in_order))
 
+    @functools.cached_property
+    def small_in_bulk(self) -> frozenset[Key]:
+        """The small axes of stages and large tensors. The rest only hold a few parameters."""
+        counts = {
+            tensor: nominal(self.size(key for key in self.keys(tensor) if key not in self.small))
+            for tensor in (self.reads.of if self.small else ())
+        }
+        most = max(counts.values(), default=0)
+        large = (tensor for tensor, count in counts.items() if count * 10 >= most)
+        return self.small.intersection(k for t in (*self.stages, *large) for k in self.keys(t))
+
     def _fills_vectors(self, run: Sequence[Key]) -> bool:
         """Whether it can be the lanes, as eight 16-bit numbers in a row can."""
         largest = max(self.accesses, key=lambda access: access.bytes)

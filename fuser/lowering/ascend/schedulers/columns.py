@@ -239,7 +239,7 @@ class _Matrix:
 
     def turned(self) -> list[Variant]:
         rows = self.rows
-        is_plain = len(rows.inners) == 1 and not self.has_batch and not rows.small
+        is_plain = len(rows.inners) == 1 and not self.has_batch and not rows.has_small_axes
         when = when_turned(rows.space, rows.inners[0], rows.kept) if is_plain else None
         if when is None:
             return []

@@ -82,7 +82,7 @@ def _offered(table: Table) -> Iterator[Variant]:
 def _without_groups(rows: Rows) -> Table:
     width, held = rows.lanes.width, rows.held
     dense, aligned = rows.lanes.dense(width), rows.lanes.aligned_rows(width)
-    is_in_order = not (rows.small or held.is_exchanged or rows.has_scan)
+    is_in_order = not (rows.has_small_axes or held.is_exchanged or rows.has_scan)
     is_plain = is_in_order and len(rows.inners) == 1
     is_split = len(rows.space.runs(rows.inners[0])) > 1 if is_plain else False
     # A batch of one has no axis, but must keep the order of the others.

@@ -45,7 +45,9 @@ def pointwise(space: Space) -> list[Variant] | Declined:
     flat = each_stage(_flat, width, unroll)
     aligned = Steps(*lanes.aligned_rows(width)).variant("aligned", flat)
     dense = Steps(*lanes.dense(width)).variant("dense", flat)
-    vectors = [dense, aligned] if lanes.crosses_rows and not space.small else [aligned, dense]
+    vectors = (
+        [dense, aligned] if lanes.crosses_rows and not space.small_in_bulk else [aligned, dense]
+    )
     large = [Steps(*vectors[0].assumed).variant("large", flat, index64=True)]
     if _has_broadcast(elements):
         # A thread that keeps to its columns reads a broadcast operand once for several rows, and
@@ -60,7 +62,11 @@ def pointwise(space: Space) -> list[Variant] | Declined:
             whole.append(divisible(space.size(shape[: -len(columns)]), unroll))
         ragged = tiled.variant("tiled", each_stage(_tiled, width, unroll))
         even = Steps(*ragged.assumed, *whole).variant("tiled_even", ragged.apply)
-        odd = [] if space.small else [peeled.variant("peeled", each_stage(_peeled, width, unroll))]
+        odd = (
+            []
+            if space.small_in_bulk
+            else [peeled.variant("peeled", each_stage(_peeled, width, unroll))]
+        )
         vectors = [even, ragged, aligned, *odd, dense]
         large = [Steps(*aligned.assumed).variant("large", flat, index64=True)]
         halved = each_stage(_peeled, width, max(unroll // 2, 1))  # 64-bit offsets take registers
@@ -99,7 +105,7 @@ def _with_rows_held(space: Space) -> tuple[list[Variant], list[Variant]]:
         lanes, is_worth = shifted.lanes, shifted.are_mostly_taken()
         if not reread and lanes.is_shifted:
             first = held_rows(shifted, (*lanes.aligned_rows(lanes.width), *is_worth))
-        if not shifted.small:
+        if not shifted.has_small_axes:
             later = held_rows(shifted, (*lanes.dense(lanes.width), *is_worth), is_peeled=True)
     return first, later
 

@@ -35,7 +35,7 @@ def scan(space: Space) -> list[Variant] | Declined:
         for suffix, width, layout in layouts
         for name in ("warp", "block")
     ]
-    is_plain = len(rows.inners) == 1 and rows.kept and not rows.small
+    is_plain = len(rows.inners) == 1 and rows.kept and not rows.has_small_axes
     if is_plain and not divisible(rows.length, width).constant and (starts := rows.starts):
         variants.insert(
             -1,

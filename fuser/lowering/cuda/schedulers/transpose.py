@@ -64,7 +64,9 @@ def transpose(space: Space) -> list[Variant] | Declined:
 
         return Steps(*layout, *long).variant(name, apply)
 
-    width = min(loads.width, stores.width, costs.TRANSPOSE_TILE // (2 if space.small else 1))
+    width = min(
+        loads.width, stores.width, costs.TRANSPOSE_TILE // (2 if space.small_in_bulk else 1)
+    )
     layout = loads.aligned_rows(width) + stores.aligned_rows(width)
     aligned = variant("turn", layout, MemoryType.local, functools.partial(_by_threads, width))
     rest = pointwise(space)
