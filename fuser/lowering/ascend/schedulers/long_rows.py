@@ -26,7 +26,7 @@ from fuser.lowering.hardware import BUFFER_BYTES, CORES
 from fuser.lowering.schedule.loops import Axis, Loops
 from fuser.lowering.schedule.one_pass import in_one_pass, needs_one_pass
 from fuser.lowering.schedule.partials import partial_keeping
-from fuser.lowering.schedule.reads import Key
+from fuser.lowering.schedule.reads import Key, step_along
 from fuser.lowering.schedule.rows import RowLoops, Rows
 from fuser.lowering.schedule.variant import Copies, Variant
 
@@ -51,10 +51,18 @@ def underived_rows(rows: Rows, layout: Condition) -> list[Variant]:
     return _Row(rows, layout).ladder(derives=False)
 
 
-def gathered_rows(rows: Rows, layout: Condition) -> list[Variant]:
-    """For rows of which any element may be needed in any tile."""
-    has_gather = any(isinstance(expr, Gather) for expr in rows.space.fusion.expressions())
-    return [_Row(rows, layout).held()] if has_gather else []
+def moved_in_a_row(rows: Rows, layout: Condition) -> list[Variant]:
+    """For rows whose elements are needed in other tiles than their own."""
+    space = rows.space
+    if any(isinstance(expr, Gather) for expr in space.fusion.expressions()):
+        return [_Row(rows, layout).held()]
+    # Only a shift is cheaper on chip than a second read, and only if no core is left idle.
+    is_shift = all(
+        step_along(access.offset, space.symbol(key)) is ONE and access.tensor.type.size > 1
+        for access in rows.lanes.streams
+        if access.is_input and (key := access.innermost(rows.small))
+    )
+    return [_Row(rows, (*layout, at_most(CORES, rows.count))).held()] if is_shift else []
 
 
 def held_row(rows: Rows, layout: Condition, suffix: str) -> Variant:

@@ -5,6 +5,7 @@ import pytest
 
 import fuser
 from fuser import ScheduleError
+from tests.support.ascend_variants import assert_cost, variant_run
 from tests.support.devices import small_ascend
 from tests.support.fusions import aligned, example, random_inputs
 from tests.support.kernel_ir import fusion_of
@@ -146,3 +147,8 @@ def test_a_cluster_is_at_most_a_pair():
     fusion = fusion_of("x: f32[M, N]", "y = sum(x, dims=[1])\nreturn y", schedule)
     with pytest.raises(ScheduleError, match="cluster is 3 and its limit is 2"):
         fuser.lower(fusion, target="ascendc")
+
+
+def test_a_shifted_row_that_is_longer_than_a_tile_is_read_once():
+    assert variant_run(example("causal_conv1d"), B=1, C=3, T=20001) == "held"
+    assert_cost(example("causal_conv1d"), 1, 1, B=2, C=1024, T=32768)
