@@ -229,6 +229,17 @@ def packed_parameters(draft, x):
     return _swept(draft, y) if pick.chance(0.5) else y
 
 
+def filtered(draft, x):
+    """A few taps down an axis that is long enough to slide along."""
+    pick, ops = draft.pick, draft.ops
+    depth, width = pick([16, 17, 31, 32, 45]), pick([8, 24, 64, 100])
+    x = draft.input([*pick([[], [], [3]]), depth, width], pick(FLOATS))
+    y = x * draft.partner(x)
+    for shift in pick([[1], [1, 2, 3], [-1, 1], [2, 4]]):
+        y = y + ops.pad(x, [0, 0, shift, -shift], pick([0, 0, 1])) * draft.partner(x)
+    return y
+
+
 def stacked_rows(draft, x):
     """A `cat` of the rows of two norms."""
     if x.ndim < 2:
@@ -516,4 +527,4 @@ PLAIN = [
     *[subscript, subscript, flip, roll, split, stack, fp4, composite_reduction, created, random],
 ]
 ALL = [*PLAIN, *[ordered, scattered] * 2, dependent_sum, attention, moved_scan]
-ALL += [crossed, shared_operand, stacked_rows, packed_parameters]
+ALL += [crossed, shared_operand, stacked_rows, packed_parameters, filtered]

@@ -5,7 +5,7 @@ import pytest
 
 import fuser
 from fuser import ArgumentError, ScheduleError
-from tests.support.fusions import aligned, random_inputs
+from tests.support.fusions import aligned, check, random_inputs
 from tests.support.kernel_ir import fusion_of
 
 MATRIX = "x: f32[M, N]"
@@ -150,3 +150,11 @@ def test_lanes_of_a_partial_result_that_lie_past_a_tail_keep_the_identity(simula
     }}"""
     fusion = fuser.parse(text)
     fuser.compile(fusion, simulator).validate([np.ones((length, 2), np.float32)])
+
+
+@pytest.mark.parametrize("device", ["cuda-sim", "ascend-sim"])
+@pytest.mark.parametrize("length", [5, 1003])
+def test_a_written_out_loop_that_leaves_a_rest_stores_each_element_once(device, length):
+    schedule = f"y.split(0, 4); {bound('grid_x', 'unswitch')}"
+    text = f"fusion f(x: f32[{length}]) {{ y = x * 2; return y; schedule {{ {schedule} }} }}"
+    check(text, device)

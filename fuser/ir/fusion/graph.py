@@ -56,6 +56,10 @@ class Fusion(Owner):
         return {y: inputs[y.overwrites] for y in self.outputs if y.overwrites in inputs}
 
     @property
+    def writes_in_place(self) -> bool:
+        return any(output.overwrites is not None for output in self.outputs)
+
+    @property
     def returned(self) -> list[TensorView]:
         """The outputs that a call allocates and returns."""
         return [output for output in self.outputs if output.overwrites is None]

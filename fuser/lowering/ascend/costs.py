@@ -37,3 +37,4 @@ CHUNKS_PER_CORE = 8  # so that rows which end early leave the cores about even
 WIDEST_ELEMENT = 1024  # columns of a tile
 WIDEST_PIECE = 128  # of an element that is too wide for the buffer
 CHUNK_JOIN_TILE = (32, 128)  # chunks and columns
+LEAST_LONE_ROW = 1536  # elements, for a tile of one row to hide the start of its instructions

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from fuser.errors import ScheduleError
-from fuser.ir.algebra.conditions import Condition, all_of, is_impossible, less
+from fuser.ir.algebra.conditions import Condition, all_of, at_most, is_impossible, less
 from fuser.ir.algebra.facts import Facts
 from fuser.ir.algebra.index import ZERO, Index, split_linear
 from fuser.ir.dtypes import DataType
@@ -115,7 +115,8 @@ def _evaluate_step(
         value = evaluator.padded((stage.tensor, root, stage.inside))
         last = statements[-1] if statements and not stage.written_out else None
         if stage.memory is MemoryType.global_:
-            statements.append(kir.Copy(kir.Element(stage.tensor, root), value))
+            is_new = (at_most(start, index[axis]) for axis, start in stage.starts.items())
+            statements.append(kir.Copy(kir.Element(stage.tensor, root), value, tuple(is_new)))
         elif stage.memory is MemoryType.shared:
             statements.append(kir.Copy(elements[0], value))
         elif isinstance(last, kir.Compute | kir.Copy) and last.target == value:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from fuser.errors import ScheduleError
 from fuser.ir.algebra.conditions import Compare, Condition, at_most, equal, less
 from fuser.ir.algebra.facts import Facts
-from fuser.ir.algebra.index import ONE, ZERO, Index, Role, maximum, symbol
+from fuser.ir.algebra.index import ONE, ZERO, Index, Role, maximum, minimum, symbol
 from fuser.ir.fusion.domain import IterDomain, MemoryType, ParallelType, Split, TensorDomain
 from fuser.ir.fusion.exprs import Matmul, Scan
 from fuser.ir.fusion.graph import Fusion
@@ -76,7 +76,9 @@ def _written_out(tensor: TensorView, symbols: Symbols) -> dict[IterDomain, Index
             domain.parallel_type(axis) is ParallelType.unswitch and 1 < count * steps <= SMALL_BOX
         )
         is_free = not (domain.swizzle or domain.fragments or isinstance(tensor.definition, Scan))
-        if is_short and is_free and _is_exact(axis, domain, symbols):
+        if not (is_short and is_free):
+            continue
+        if _is_exact(axis, domain, symbols) or _may_back_up(axis, domain, symbols):
             found[axis], steps = symbol(f"step{len(found)}'", Role.LOOP), steps * count
     return found
 
@@ -90,6 +92,17 @@ def _is_exact(axis: IterDomain, domain: TensorDomain, symbols: Symbols) -> bool:
             whole, outer, inner = (symbols.size(a.extent) for a in (split.whole, *split.outputs))
             return symbols.facts.rejoined(outer * inner) is whole
     return True
+
+
+def _may_back_up(axis: IterDomain, domain: TensorDomain, symbols: Symbols) -> bool:
+    """Whether it is the inner part of a split whose last turn may start early, and so be whole.
+    That turn repeats some work of the one before, so nothing but its stores may have an effect."""
+    split, fusion = next(t for t in domain.transforms if axis in t.outputs), symbols.fusion
+    if not isinstance(split, Split) or split.row or axis is not split.inner:
+        return False
+    is_long = symbols.facts.non_negative(symbols.size(split.whole.extent - axis.extent))
+    has_effects = fusion.writes_in_place or any(map(is_stored, fusion.tensors()))
+    return is_long and split.whole in domain.root and not has_effects
 
 
 def _is_whole(axis: IterDomain, domain: TensorDomain) -> bool:
@@ -183,6 +196,11 @@ def _launch(stages: list[Stage], symbols: Symbols) -> dict[ParallelType, Index]:
     return launch
 
 
+def _backs_up(split: Split, stage: Stage, symbols: Symbols) -> bool:
+    inner = split.inner
+    return inner in stage.written_out and not _is_exact(inner, stage.tensor.domain, symbols)
+
+
 def _index_axes(
     stage: Stage, launch: dict[ParallelType, Index], symbols: Symbols, cache: dict[object, Facts]
 ) -> None:
@@ -215,7 +233,14 @@ def _index_axes(
             parts_of_splits.update(transform.outputs)
     for transform in reversed(domain.transforms):
         width = symbols.size(transform.inner.extent)
-        if isinstance(transform, Split):
+        if isinstance(transform, Split) and _backs_up(transform, stage, symbols):
+            start = stage.starts[transform.whole] = stage.index[transform.outer] * width
+            length = symbols.size(transform.whole.extent)
+            checked += assuming(sequential + checked).undecided([less(start, length)])
+            first = minimum(start, length - width)
+            stage.index[transform.whole] = first + stage.index[transform.inner]
+            ranges += (at_most(0, first), at_most(first + width, length))
+        elif isinstance(transform, Split):
             whole = stage.index[transform.whole] = joined(transform, stage.index, symbols)
             if transform.row:
                 checked += assuming(sequential + checked).undecided([at_most(0, whole)])

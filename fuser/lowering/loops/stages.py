@@ -48,6 +48,8 @@ class Stage:
     index: dict[IterDomain, Index] = field(default_factory=dict)
     # Short `unswitch` loops, for each step of which the body has code of its own.
     written_out: dict[IterDomain, Index] = field(default_factory=dict)
+    # Where its stores begin, on the axes whose last turn starts early in order to be whole.
+    starts: dict[IterDomain, Index] = field(default_factory=dict)
     guard: Condition = ()
     is_padded: bool = False  # it runs over whole tiles, also where they overhang the tensor
     inside: Condition = ()  # if so, where the tensor is; an operand's tile holds 0 elsewhere

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 from fuser.ir.fusion.domain import MemoryType
 from fuser.ir.fusion.values import TensorView
-from fuser.lowering.cost import SMALL_AXIS
 from fuser.lowering.schedule.held import find_held
 from fuser.lowering.schedule.lanes import Lanes
 from fuser.lowering.schedule.reads import Key, Read
@@ -68,18 +67,6 @@ class Elements:
             if key in shape and key not in self.columns(shape) and access.steps.keys() >= {*shape}:
                 found.setdefault(key, []).append(access)
         return max(found.items(), key=lambda pair: len(pair[1]), default=None)
-
-    def slid_along(self) -> Key | None:
-        """An outer axis along which a large input is read at nearby places, as in a filter."""
-        space, (shape, *others) = self.space, self.shapes
-        streams = (a.tensor for a in self.lanes.streams if a.is_input and space.is_reread(a.tensor))
-        for tensor in () if others else dict.fromkeys(streams):
-            for at in range(tensor.ndim):
-                first, *rest = dict.fromkeys(index[at] for index in space.reads.of[tensor])
-                is_near = all(0 < abs((x - first).constant or 0) <= SMALL_AXIS for x in rest)
-                if rest and is_near and (own := space.key_of(first)) in shape[:-1]:
-                    return own
-        return None
 
     def carrier(self, access: Access) -> TensorView | None:
         """The first tensor on the way from an input that has the axes of the stages, and that is

@@ -11,6 +11,7 @@ from fuser.ir.algebra.index import ONE, Index, maximum
 from fuser.ir.fusion.domain import ParallelType
 from fuser.lowering import arguments
 from fuser.lowering.ascend import costs
+from fuser.lowering.ascend.schedulers.filters import sliding
 from fuser.lowering.ascend.schedulers.long_rows import moved_in_a_row
 from fuser.lowering.ascend.schedulers.packing import pack
 from fuser.lowering.ascend.schedulers.planes import planes
@@ -35,7 +36,7 @@ def pointwise_tiles(space: Space) -> list[Variant] | Declined:
     if not space.sweeps and (rows := moved_rows(space)):
         layout = (*rows.lanes.unit_strides(), *rows.worth_holding())
         variants += whole_rows(rows, layout, "held_rows") + moved_in_a_row(rows, layout)
-    variants += _turned(elements)
+    variants += [*sliding(elements), *_turned(elements)]
     if all(len(space.runs(shape, if_dense=True)) <= 1 for shape in elements.shapes):
         dense = tuple(c for tensor in lanes.tensors for c in arguments.is_dense(tensor))
         variants.append(_variant("flat", elements, dense, by_columns=True, is_flat=True))

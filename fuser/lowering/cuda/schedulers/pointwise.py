@@ -11,7 +11,6 @@ from fuser.ir.algebra.conditions import at_most, divisible, less
 from fuser.ir.algebra.index import round_up, total
 from fuser.ir.fusion.domain import MemoryType, ParallelType
 from fuser.ir.fusion.values import TensorView
-from fuser.lowering.cost import SMALL_BOX
 from fuser.lowering.cuda import costs
 from fuser.lowering.cuda.schedulers.inner import held_rows
 from fuser.lowering.hardware import ACCESS_BYTES, CORES
@@ -19,6 +18,7 @@ from fuser.lowering.schedule.elements import ElementLoops, Elements, find_elemen
 from fuser.lowering.schedule.loops import Axis
 from fuser.lowering.schedule.rows import moved_rows, shifted_rows
 from fuser.lowering.schedule.sharing import find_sharers
+from fuser.lowering.schedule.sliding import find_slide
 from fuser.lowering.schedule.space import Access, Space
 from fuser.lowering.schedule.variant import Copies, Declined, Steps, Variant
 
@@ -112,23 +112,20 @@ def _with_rows_held(space: Space) -> tuple[list[Variant], list[Variant]]:
 
 def _sliding(elements: Elements, width: int) -> list[Variant]:
     """A thread takes a stretch of the axis that a filter slides along, and loads each row once."""
-    key, space, stretch = elements.slid_along(), elements.space, SMALL_BOX // elements.box
-    if key is None or stretch < 2 or space.sweeps:
+    if not (slide := find_slide(elements)):
         return []
 
     def apply(copy: Copies) -> None:
         for loops in elements.loops(copy, ()):
             axes = dict(zip(loops.shape, loops.of(loops.shape), strict=True))
-            axes[key], step = loops.split(axes[key], stretch)
+            axes[slide.key], step = loops.split(axes[slide.key], slide.stretch)
             vectors, lane = loops.split(axes.pop(loops.shape[-1]), width)
             _bind(loops, _by_threads(loops, loops.merge(*axes.values(), vectors), 1, lane))
             loops.nest((step, ParallelType.unswitch))
 
-    sizes = (
-        divisible(space.size([key]), stretch),
-        divisible(space.size(elements.shapes[0][-1:]), width),
-    )
-    return [Steps(*elements.lanes.aligned_rows(width), *sizes).variant("sliding", apply)]
+    whole_vectors = divisible(elements.space.size(elements.shapes[0][-1:]), width)
+    steps = Steps(*elements.lanes.aligned_rows(width), whole_vectors, slide.fits)
+    return [steps.variant("sliding", apply)]
 
 
 def _sharing(elements: Elements, width: int, unroll: int) -> list[Variant]:

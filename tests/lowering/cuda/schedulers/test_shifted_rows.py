@@ -2,6 +2,8 @@
 
 import pytest
 
+import fuser
+from tests.support.ascend_variants import variant_run
 from tests.support.fusions import check
 from tests.support.reports import explained
 
@@ -50,8 +52,21 @@ FILTER = """fusion f(x: bf16[B, T, C], w: f32[3, C]) {
 }"""
 
 
-def test_a_filter_down_the_rows_loads_each_about_once():
-    report = explained(FILTER, B=8, T=4096, C=2048)
+@pytest.mark.parametrize("target", ["cuda", "ascendc"])
+@pytest.mark.parametrize("depth", [4096, 4099])
+def test_a_filter_down_the_rows_loads_each_about_once(target, depth):
+    report = explained(FILTER, target, B=8, T=depth, C=2048)
     assert [segment.warnings for segment in report.segments] == [[]]
     assert report.cost.traffic <= 1.07 * report.cost.bytes_floor
-    assert check(FILTER, "cuda-sim", B=2, T=32, C=24).kernels == ["f_sliding"]
+
+
+@pytest.mark.parametrize("depth", [16, 17, 32, 47])
+def test_the_last_stretch_of_a_filter_overlaps_the_one_before(depth):
+    assert check(FILTER, "cuda-sim", B=2, T=depth, C=24).kernels == ["f_sliding"]
+    assert variant_run(fuser.parse(FILTER), cores=2, B=3, T=depth, C=8200) == "sliding"
+
+
+@pytest.mark.parametrize("depth", [32, 33])
+def test_a_filter_that_adds_in_place_repeats_no_row(depth):
+    text = """fusion f(x: f32[T, C], y: f32[T, C]) { update(y, y + x - pad(x, [0, 0, 1, -1])) }"""
+    assert (check(text, "cuda-sim", T=depth, C=24).kernels == ["f_sliding"]) == (depth == 32)
