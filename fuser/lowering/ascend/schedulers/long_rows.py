@@ -126,7 +126,8 @@ class _Row:
 
     def ladder(self, derives: bool = True) -> list[Variant]:
         held = self.rows.held
-        stream = replace(self, layout=(*self.layout, at_most(1, self.rows.length))).stream(derives)
+        has_terms = at_most(1, self.rows.length), at_most(1, self.rows.group_count)
+        stream = replace(self, layout=(*self.layout, *has_terms)).stream(derives)
         if needs_one_pass(self.rows) if derives else not held.reused:
             return [stream]
         if held.is_exchanged or self.rows.has_scan or (self.rows.groups and not self.stacked):
