@@ -286,14 +286,14 @@ class Space:
 
     @functools.cached_property
     def small_in_bulk(self) -> frozenset[Key]:
-        """The small axes of stages and large tensors. The rest only hold a few parameters."""
+        """The small axes of large tensors. The rest hold a few parameters or statistics."""
         counts = {
             tensor: nominal(self.size(key for key in self.keys(tensor) if key not in self.small))
-            for tensor in (self.reads.of if self.small else ())
+            for tensor in ((*self.stages, *self.reads.of) if self.small else ())
         }
         most = max(counts.values(), default=0)
         large = (tensor for tensor, count in counts.items() if count * 10 >= most)
-        return self.small.intersection(k for t in (*self.stages, *large) for k in self.keys(t))
+        return self.small.intersection(k for t in large for k in self.keys(t))
 
     def _fills_vectors(self, run: Sequence[Key]) -> bool:
         """Whether it can be the lanes, as eight 16-bit numbers in a row can."""
