@@ -1,4 +1,4 @@
-"""Parameters that are slices of one small tensor cost what separate inputs would."""
+"""Parameters or results that are packed along a short axis cost what separate tensors would."""
 
 import pytest
 
@@ -40,3 +40,22 @@ def test_they_get_the_same_variants(name, target):
 def test_values(name, device):
     result, shape, sizes = _CASES[name]
     check(_texts(result, shape)[1], device, **sizes)
+
+
+def test_odd_rows_with_stacked_statistics_are_read_with_whole_vectors():
+    text = "fusion f(x: bf16[M, N]) { return stack([min(x, [1]), max(x, [1])], -1) }"
+    assert check(text, "cuda-sim", M=140, N=2051).kernels == ["f_block_peeled"]
+
+
+@pytest.mark.parametrize(("target", "device"), [("cuda", "cuda-sim"), ("ascendc", "ascend-sim")])
+@pytest.mark.parametrize(
+    ("weights", "result"),
+    [("3, N", "sum(x[:, none] * w, [2])"), ("M, 3", "sum(x[:, none] * w[..., none], [0])")],
+    ids=["rows", "columns"],
+)
+def test_a_few_weighted_sums_share_one_read(weights, result, target, device):
+    text = f"fusion f(x: bf16[M, N], w: f32[{weights}]) {{ return {result} }}"
+    report = explained(text, target, M=16384, N=4096)
+    assert report.cost.traffic <= 1.05 * report.cost.bytes_floor
+    assert [segment.warnings for segment in report.segments] == [[]]
+    check(text, device, M=200, N=520)

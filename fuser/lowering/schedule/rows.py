@@ -365,13 +365,15 @@ def rows_of(space: Space, kept: Set[Key], groups: Set[Key], small: frozenset[Key
 
 
 def _small_within_rows(space: Space) -> frozenset[Key]:
-    """A small outer axis that all stages keep only makes more rows."""
+    """A small outer axis that all stages keep only makes more rows, unless those would all read the
+    largest tensor."""
     shared = set(space.small)
     for stage in space.stages:
         shared &= space.axes.keys(stage.domain.axes)
     largest = max((access.bytes for access in space.accesses), default=0)
     large = (access for access in space.accesses if access.bytes * 10 >= largest)
     contiguous = {access.innermost(frozenset()) for access in large}
+    shared &= space.axes_of_the_largest
     for key in list(shared):
         is_pieced = any(space.symbol(key) in bound.symbols for bound in space.reads.bounds)
         is_moved = any(key in space.moved(tensor) for tensor in space.reads.of)

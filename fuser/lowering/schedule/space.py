@@ -204,6 +204,13 @@ class Space:
         size = math.prod(nominal(self._extents[key]) for key in steps) * tensor.type.size
         return Access(read, is_input, unit, offset, dense, steps, size)
 
+    @functools.cached_property
+    def axes_of_the_largest(self) -> Set[Key]:
+        """Those along which the largest access varies."""
+        if self.hardware.is_batch_invariant:  # which is the largest depends on the batch
+            return {key for access in self.accesses for key in access.steps}
+        return max(self.accesses, key=lambda access: access.bytes).steps.keys()
+
     def contiguous(self, keys: Collection[Key], small: Set[Key] = frozenset()) -> Key | None:
         """Of `keys`, the axis along which most bytes are contiguous."""
         votes: Counter[Key] = Counter()
@@ -287,11 +294,13 @@ class Space:
     @functools.cached_property
     def small_in_bulk(self) -> frozenset[Key]:
         """The small axes of large tensors. The rest hold a few parameters or statistics."""
+        if not self.small or self.hardware.is_batch_invariant:  # a batch of one has none larger
+            return self.small
         counts = {
             tensor: nominal(self.size(key for key in self.keys(tensor) if key not in self.small))
-            for tensor in ((*self.stages, *self.reads.of) if self.small else ())
+            for tensor in (*self.stages, *self.reads.of)
         }
-        most = max(counts.values(), default=0)
+        most = max(counts.values())
         large = (tensor for tensor, count in counts.items() if count * 10 >= most)
         return self.small.intersection(k for t in large for k in self.keys(t))
 

@@ -66,7 +66,7 @@ def _with_more_rows(rows: Rows) -> Rows:
     space, own = rows.space, set(rows.small)
     own -= {key for tensor in space.reads.of for key in space.moved(tensor)}
     own -= {key for key in own if any(space.symbol(key) in b.symbols for b in space.reads.bounds)}
-    own -= set(_last_axes(rows))
+    own = (own & space.axes_of_the_largest) - set(_last_axes(rows))
     kept = [own.intersection(space.axes.keys(stage.domain.axes)) for stage in space.stages]
     for keys in (set().union(*kept), own.intersection(*kept)) if rows.inners else ():
         found = nesting(space.summary, (rows.small - keys).__contains__)
