@@ -33,6 +33,10 @@ _EPSILONS = {
 }
 
 
+class NoVerdictError(AssertionError):
+    """Terms cancel, so that PyTorch's own gradient changes when it is taken in f64."""
+
+
 def case_of(seed):
     """Its floats are of moderate size. Overflows would fall differently in each implementation."""
     rng = random.Random(f"gradient {seed}")
@@ -67,7 +71,8 @@ def agreeing(fusion, inputs, device="reference", seed=0):
     rounding = (x for x in gradient.expressions() if isinstance(x, Matmul | Scatter))
     narrow = [str(x.operands[0].type) for x in rounding] + ["f16"] * ("tf32" in str(gradient))
     count, wanted = 0, oracle.gradients(fusion, inputs, cotangents)
-    for value, ours, theirs in zip(gradient.outputs, executable(*arguments), wanted, strict=True):
+    found = zip(gradient.outputs, executable(*arguments), wanted, strict=True)
+    for at, (value, ours, theirs) in enumerate(found):
         assert (ours.shape, ours.dtype) == (theirs.shape, value.type.numpy)
         with np.errstate(all="ignore"):
             theirs = cast(theirs, value.type).astype(np.float64)
@@ -76,6 +81,11 @@ def agreeing(fusion, inputs, device="reference", seed=0):
         within = max(_EPSILONS.get(name, 0) for name in ["f32", *narrow])
         floor = within * max(np.abs(theirs).max(initial=0), 1)
         relative = _EPSILONS.get(str(value.type), 1)
+        if not np.allclose(ours, theirs, relative, floor):
+            exact = oracle.gradients(fusion, inputs, cotangents, oracle.in_f64)[at][is_finite]
+            exact = cast(exact, value.type).astype(np.float64)
+            if not np.allclose(theirs, exact, relative, floor):
+                raise NoVerdictError(value.label)
         np.testing.assert_allclose(ours, theirs, relative, floor, False, err_msg=value.label)
         count += np.count_nonzero(theirs)
     return count
@@ -94,7 +104,11 @@ def outcome(seed, device):
         fuser.grad(fusion)
     except UnsupportedError as error:
         return "bitcast" if "bitcast has no" in str(error) else "not on this target"
-    return "agrees" if agreeing(fusion, case.inputs(fusion), device, seed) else "agrees on zeros"
+    try:
+        count = agreeing(fusion, case.inputs(fusion), device, seed)
+    except NoVerdictError:
+        return "PyTorch's f32 and f64 disagree"
+    return "agrees" if count else "agrees on zeros"
 
 
 def main(device, count, seed=0):

@@ -32,7 +32,11 @@ def as_tensor(array, dtype):
     return torch.from_numpy(np.array(np.asarray(array).astype(wide.numpy), order="C"))
 
 
-def gradients(fusion, inputs, cotangents):
+def in_f64(array, dtype):
+    return as_tensor(array, DataType.Double if dtype.is_float else dtype)
+
+
+def gradients(fusion, inputs, cotangents, as_tensor=as_tensor):
     """For each float tensor input. `cotangents` has an array for some of `fusion.outputs`."""
     sources = {x: [] for x in fusion.inputs if isinstance(x, TensorView) and x.type.is_float}
 
