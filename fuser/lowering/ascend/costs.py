@@ -19,6 +19,7 @@ HELD_ELEMENTS = 32768  # that the buffer keeps beside the tiles, roughly
 ROWS_FOR_A_TREE = 16  # a tile with fewer rows is reduced in short instructions
 TILES_OF_A_HELD_ROW = 4  # copies go on during the middle passes only for as many as the queues hold
 BUSY_PASSES = 10  # of elementwise ops; with its reductions, a row then outlasts its copies
+LEAST_LONE_ROW = 1536  # elements, for a tile of one row to hide the start of its instructions
 LEAST_TURNED_ROWS = 1024  # short rows that are worth transposing
 MOST_PLANES = 4  # a longer small axis is better a tile's rows than written out
 
@@ -37,4 +38,3 @@ CHUNKS_PER_CORE = 8  # so that rows which end early leave the cores about even
 WIDEST_ELEMENT = 1024  # columns of a tile
 WIDEST_PIECE = 128  # of an element that is too wide for the buffer
 CHUNK_JOIN_TILE = (32, 128)  # chunks and columns
-LEAST_LONE_ROW = 1536  # elements, for a tile of one row to hide the start of its instructions

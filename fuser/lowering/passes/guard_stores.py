@@ -19,6 +19,6 @@ def guard_stores(kernel: Kernel, context: Context) -> Kernel:
             return guarded(statement.when, [replace(statement, when=())])
         return (statement,)
 
-    has_any = any(y.window and y.window.indexed for y in context.fusion.outputs)
-    has_any = has_any or any(stage.starts for stage in context.stages.values())
-    return replace(kernel, body=rewrite(kernel.body, tested)) if has_any else kernel
+    is_indexed = any(y.window and y.window.indexed for y in context.fusion.outputs)
+    overlaps = any(stage.starts for stage in context.stages.values())
+    return replace(kernel, body=rewrite(kernel.body, tested)) if is_indexed or overlaps else kernel

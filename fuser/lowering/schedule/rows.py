@@ -55,6 +55,7 @@ class Rows:
 
     @property
     def has_small_axes(self) -> bool:
+        """Whether its large tensors have any."""
         return not self.small.isdisjoint(self.space.small_in_bulk)
 
     @property

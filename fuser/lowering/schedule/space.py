@@ -294,7 +294,7 @@ class Space:
     @functools.cached_property
     def small_in_bulk(self) -> frozenset[Key]:
         """The small axes of large tensors. The rest hold a few parameters or statistics."""
-        if not self.small or self.hardware.is_batch_invariant:  # a batch of one has none larger
+        if not self.small or self.hardware.is_batch_invariant:  # what is large depends on the batch
             return self.small
         counts = {
             tensor: nominal(self.size(key for key in self.keys(tensor) if key not in self.small))

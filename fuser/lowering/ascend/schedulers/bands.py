@@ -47,7 +47,7 @@ def _band(
     sharers = find_sharers(space, rows.lanes, [*kept, *inner])
     shared = sharers.operands if sharers and {*sharers.keys} == {*inner} else []
     if held and not in_several_passes(rows).isdisjoint(shared):
-        held = rows.held.reused  # to compute those again would load that operand again
+        held = rows.held.reused  # recomputing from the inputs would reload the operand
     if held:
         padded = space.size(inner) * round_up(length, BLOCK_BYTES) * rows.box * step
         steps.need(leaves_room(padded * sum(tensor.type.size for tensor in held)))
